@@ -1,0 +1,53 @@
+"""Cut a module's bodies, initialisers and sections out, so that only what is needed gets parsed."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from tracestudio.errors import SourceError
+
+MAX_NESTING = 200
+_STRING_OR_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)|@@DWARF[^\n]*', re.DOTALL)
+_STRING_OR_BRACE = re.compile(r'"[^"\n]*"|[{}]')
+
+
+class Cutout(NamedTuple):
+    """The text between a pair of outermost braces, and the line on which it starts."""
+
+    text: str
+    line: int
+
+
+def _blank_comment(match: re.Match[str]) -> str:
+    return match[0] if match[0][0] == '"' else " " + "\n" * match[0].count("\n")
+
+
+def outline(text: str) -> tuple[str, list[Cutout]]:
+    """Return the text with `{index}` in place of each cutout and every line number kept, and the cutouts."""
+    text = _STRING_OR_COMMENT.sub(_blank_comment, text)
+    pieces: list[str] = []
+    cutouts: list[Cutout] = []
+    depth, copied, line = 0, 0, 1
+    for match in _STRING_OR_BRACE.finditer(text):
+        if match[0] == "{":
+            depth += 1
+            if depth == 1:
+                pieces.append(text[copied : match.start()])
+                line += pieces[-1].count("\n")
+                copied = match.end()
+            elif depth > MAX_NESTING:
+                raise SourceError(f"braces are nested more than {MAX_NESTING} deep", line=line)
+        elif match[0] == "}":
+            depth -= 1
+            if depth < 0:
+                raise SourceError("this '}' closes nothing", line=text.count("\n", 0, match.start()) + 1)
+            if depth == 0:
+                cutouts.append(Cutout(text[copied : match.start()], line))
+                line_ends = cutouts[-1].text.count("\n")
+                pieces.append(f"{{{len(cutouts) - 1}}}" + "\n" * line_ends)
+                line += line_ends
+                copied = match.end()
+    if depth:
+        raise SourceError("this '{' is never closed; the file may be cut short", line=line)
+    return "".join(pieces) + text[copied:], cutouts
