@@ -23,7 +23,9 @@ from tracestudio.ptx.model import (
 from tracestudio.ptx.syntax import Statement
 
 _ELEMENTS = {**{name: i for i, name in enumerate("xyzw")}, **{name: i for i, name in enumerate("rgba")}}
-_LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s*(\d*)\s*(?:,\s*function_name\s*(.+?),\s*inlined_at\s+(\d+)\s+(\d+)\s*(\d*))?")
+_LOC = re.compile(
+    r"\.loc\s+(\d+)\s+(\d+)\s*(\d*)\s*(?:,\s*function_name\s*(.+?),\s*inlined_at\s+(\d+)\s+(\d+)\s*(\d*))?"
+)
 
 
 @dataclass

@@ -56,7 +56,9 @@ def _declare(qualifiers: Children, declarator: Children) -> Variable:
     if spaces[0] == "tex":
         spaces, attributes = ["global"], attributes | {"texref"}
     count = None if count is None else _integer(count)
-    return Variable(str(name), spaces[0], types[0], name.line, vector, dimensions, alignment, attributes, count, initializer)
+    return Variable(
+        str(name), spaces[0], types[0], name.line, vector, dimensions, alignment, attributes, count, initializer
+    )
 
 
 class _Builder(lark.Transformer[Any, Any]):

@@ -1,0 +1,5 @@
+import sys
+
+from tracestudio.cli.main import main
+
+sys.exit(main())

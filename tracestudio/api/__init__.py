@@ -1,0 +1,1 @@
+"""The one Python interface that scripts, the command line and the window share."""

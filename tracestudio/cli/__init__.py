@@ -1,0 +1,1 @@
+"""The command line. Each file of `commands/` is one subcommand."""

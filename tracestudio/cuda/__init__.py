@@ -1,0 +1,1 @@
+"""CUDA sources and programs: compilers, fatbins, names and the stand-in runtime."""

@@ -1,0 +1,1 @@
+"""Breakpoints, focus, stepping and expressions, without Qt."""

@@ -1,0 +1,1 @@
+"""Runs kernels: device memory, lowering, the JIT, the warp scheduler and the instruction set."""

@@ -1,0 +1,110 @@
+"""The functions that the driver provides to kernels, run in Python for one lane at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tracestudio.engine.memory import align
+from tracestudio.engine.printf import format_text
+from tracestudio.engine.threads import WarpView
+from tracestudio.ptx import flow
+from tracestudio.trace.findings import Finding
+from tracestudio.trace.launch import Printed
+
+_MAX_STRING_BYTES = 1 << 20
+_MAX_PRINTF_ARGUMENT_BYTES = 32 * 8  # device printf takes up to 32 arguments
+
+
+class HostFault(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+@dataclass
+class Caller:
+    warp: WarpView
+    lane: int
+    pc: int
+
+    def fault(self, kind: str, message: str, space: str | None = None) -> HostFault:
+        return HostFault(self.warp.execution.launch.finding(kind, message, self.pc, self.warp.number, self.lane, space))
+
+    def string(self, address: int) -> str:
+        """One character for each byte, as C counts widths."""
+        data = self.warp.generic(self.lane, address)
+        for limit in (256, _MAX_STRING_BYTES):
+            text, ended, _ = data[:limit].tobytes().partition(b"\0")
+            if ended:
+                return text.decode("latin-1")
+        raise self.fault("out-of-bounds", f"there is no terminated string at {address:#x}", "global")
+
+
+def _readable(text: str) -> str:
+    return text.encode("latin-1").decode(errors="replace")
+
+
+def _vprintf(caller: Caller, template: int, arguments: int) -> int:
+    if not template:
+        return -1
+    warp, execution = caller.warp, caller.warp.execution
+    data = warp.generic(caller.lane, arguments)[:_MAX_PRINTF_ARGUMENT_BYTES].tobytes() if arguments else b""
+    text, count = format_text(
+        caller.string(template), data, caller.string, execution.kernel.image.module.address_bits // 8
+    )
+    execution.launch.printed.append(Printed(_readable(text), warp.number, caller.lane, caller.pc, execution.position))
+    return count
+
+
+def _assert_fail(caller: Caller, condition: int, file: int, line: int, function: int, _char_size: int) -> int:
+    raise caller.fault(
+        "assert", _readable(f"assertion `{caller.string(condition)}` failed in {caller.string(function)}")
+    )
+
+
+def _malloc(caller: Caller, size: int) -> int:
+    execution = caller.warp.execution
+    image = execution.kernel.image
+    if image.heap_bytes + align(size, 16) > execution.launch.device.heap_bytes:
+        return 0
+    allocation = image.memory.allocate(size, "device malloc")
+    image.heap[allocation.address] = allocation
+    image.heap_bytes += align(size, 16)
+    return allocation.address
+
+
+def _free(caller: Caller, address: int) -> int:
+    image = caller.warp.execution.kernel.image
+    if address:
+        if address not in image.heap:
+            raise caller.fault(
+                "invalid-free", f"free of {address:#x}, which malloc did not return or is already freed", "global"
+            )
+        allocation = image.heap.pop(address)
+        image.heap_bytes -= align(allocation.size, 16)
+        image.memory.free(allocation)
+    return 0
+
+
+HOST_FUNCTIONS: dict[str, Callable[..., int]] = {
+    "vprintf": _vprintf,
+    "__assertfail": _assert_fail,
+    "malloc": _malloc,
+    "free": _free,
+}
+
+
+def serve(warp: WarpView, pc: int, mask: int) -> None:
+    """Run the call at `pc` for the lanes of `mask`. Raise `HostFault` if it ends the kernel."""
+    program = warp.execution.kernel.program
+    step = program.steps[pc]
+    name = program.links.units[step.callee].function.name
+    function = HOST_FUNCTIONS[name]
+    for lane in flow.members(mask):
+        caller = Caller(warp, lane, pc)
+        if len(step.arguments) != function.__code__.co_argcount - 1:
+            raise caller.fault("bad-call", f"{name} is declared with the wrong number of parameters")
+        result = function(caller, *(int.from_bytes(warp.operand(lane, each), "little") for each in step.arguments))
+        for place in step.results:
+            target = warp.operand(lane, place)
+            target[:] = list((result % (1 << 8 * target.size)).to_bytes(target.size, "little"))

@@ -1,0 +1,11 @@
+"""Groups of modifiers that several families share."""
+
+SIGNED = ("s16", "s32", "s64")
+UNSIGNED = ("u16", "u32", "u64")
+INTEGERS = (*SIGNED, *UNSIGNED)
+BITS = ("b16", "b32", "b64")
+FLOATS = ("f32", "f64")
+WORDS = (*BITS, *INTEGERS, *FLOATS)
+BYTES = ("b8", "u8", "s8")
+SCOPES = ("cta", "cluster", "gpu", "sys")
+SHARED = ("shared", "shared::cta", "shared::cluster")

@@ -1,0 +1,314 @@
+"""Checked memory accesses, and their recording. Lane `i` accesses `base + offsets[i]`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracestudio.engine.layout import KNOWN_PATTERN, MACHINE, NARROW_ADDRESS, UNRECORDED, Fault
+from tracestudio.engine.native.pointers import (
+    access_at,
+    allocation_at,
+    below,
+    block_at,
+    cluster_at,
+    copy,
+    count_lanes,
+    fill,
+    first_lane,
+    inlined,
+    machine_at,
+    native,
+    read64,
+    read_signed32,
+    site_at,
+    warp_at,
+    word,
+    write32,
+    write64,
+)
+from tracestudio.engine.native.state import report
+from tracestudio.trace.columns import (
+    CODE_WINDOW,
+    CONST_WINDOW,
+    FULL_MASK,
+    LANES,
+    LOCAL_WINDOW,
+    PARAM_WINDOW,
+    RANK_SHIFT,
+    SHARED_WINDOW,
+    WINDOW_BYTES,
+    AccessKind,
+    Space,
+)
+
+_STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
+    MACHINE.fields[name][1]  # type: ignore[index]
+    for name in ("staging", "hosts", "lane_addresses", "nowhere")
+)
+_LOAD, _STORE, _LOCATE = range(3)
+_SPACE_BITS = 0xFF << 16
+
+
+@inlined
+def _classify(space: int, address: int) -> tuple[int, int]:
+    """The space that an address reaches, and what to subtract for the address within that space."""
+    if space == Space.PARAM and address < PARAM_WINDOW:  # a device function's parameter
+        return word(Space.LOCAL.value), word(0)
+    if space != Space.GENERIC:
+        return space, word(0)
+    if not SHARED_WINDOW <= address < CODE_WINDOW:
+        return word(Space.GLOBAL.value), word(0)
+    if address < LOCAL_WINDOW:
+        return word(Space.SHARED.value), word(SHARED_WINDOW)
+    if address < PARAM_WINDOW:
+        return word(Space.LOCAL.value), word(LOCAL_WINDOW)
+    return word(Space.PARAM.value if address < CONST_WINDOW else Space.CONST.value), word(0)
+
+
+@native
+def _find_allocation(machine: Any, site: Any, address: int, may_be_constant: bool) -> bool:
+    low, high = word(0), machine.allocation_count
+    while low < high:
+        middle = (low + high) >> 1
+        if allocation_at(machine.allocations, middle).address <= address:
+            low = middle + 1
+        else:
+            high = middle
+    if low == 0 or (below(address - CONST_WINDOW, WINDOW_BYTES) and not may_be_constant):
+        return False
+    found = allocation_at(machine.allocations, low - 1)
+    site.address, site.size, site.host, site.known_mask = found.address, found.size, found.host, -1
+    return True
+
+
+@inlined
+def _region(machine: Any, warp: Any, site: Any, space: int, address: int, kind: int, lane: int) -> tuple[int, int, int]:
+    """The first address, the size and the host address of the memory that an address should lie in."""
+    if space == Space.SHARED:
+        rank = (address >> RANK_SHIFT) - 1
+        block = block_at(warp.block, 0)
+        if not below(rank, machine.cluster_blocks) or not machine.uses_clusters:
+            return word(0), machine.shared_bytes, block.shared
+        other = block_at(cluster_at(block.cluster, 0).first_block + rank * machine.block_stride, 0)
+        return rank + 1 << RANK_SHIFT, machine.shared_bytes, other.shared
+    if space == Space.LOCAL:
+        top = word(warp.stack_top[lane]) if machine.local_bytes else word(0)
+        return word(0), top, warp.local + lane * machine.local_bytes
+    if space == Space.PARAM:
+        return word(PARAM_WINDOW), machine.parameter_bytes if kind == AccessKind.LOAD else word(0), machine.parameters
+    if below(address - site.address, site.size) or _find_allocation(machine, site, address, kind == AccessKind.LOAD):
+        return site.address, site.size, site.host
+    return word(0), word(0), word(0)
+
+
+@inlined
+def _move_lane(machine: Any, lane: int, host: int, size: int, action: int) -> None:
+    staged = word(machine) + _STAGING + lane * size
+    if action == _LOAD:
+        copy(staged, host, size)
+    elif action == _STORE:
+        copy(host, staged, size)
+    else:
+        write64(word(machine) + _HOSTS + 8 * lane, host)
+
+
+@inlined
+def _move_within(
+    machine: Any, mask: int, shift: int, offsets: int, limit: int, host: int, size: int, action: int
+) -> bool:
+    """Move all lanes if each lies aligned within one region. Stores that are cut short can be repeated."""
+    if mask == FULL_MASK:
+        wrong = word(0)
+        for lane in range(LANES):
+            offset = read64(offsets + 8 * lane) + shift
+            wrong |= offset | limit - offset | -(offset & size - 1)
+        if wrong < 0:
+            return False
+        for lane in range(LANES):
+            _move_lane(machine, lane, host + shift + read64(offsets + 8 * lane), size, action)
+        return True
+    while mask:
+        lane = first_lane(mask)
+        mask &= mask - 1
+        offset = read64(offsets + 8 * lane) + shift
+        if not below(offset, limit + 1) or offset & size - 1:
+            return False
+        _move_lane(machine, lane, host + offset, size, action)
+    return True
+
+
+@inlined
+def _is_contiguous(offsets: int, size: int) -> bool:
+    first, differs = read64(offsets), word(0)
+    if read64(offsets + 8 * (LANES - 1)) != first + size * (LANES - 1):
+        return False
+    for lane in range(LANES):
+        differs |= read64(offsets + 8 * lane) - lane * size ^ first
+    return differs == 0
+
+
+@inlined
+def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
+    """Return where the lanes' offsets from the first stand in the chunk, reusing the site's last ones if equal."""
+    lead, start = read64(offsets + 8 * first_lane(mask)), machine.offset_count
+    to, spread, differs = machine.offsets + 4 * start, word(0), word(mask != site.last_mask)
+    last = to if differs else machine.offsets + 4 * site.last_pattern
+    if mask == FULL_MASK:
+        for lane in range(LANES):
+            offset = read64(offsets + 8 * lane) - lead
+            spread |= offset + (1 << 31)
+            differs |= offset ^ read_signed32(last + 4 * lane)
+        if differs:
+            for lane in range(LANES):
+                write32(to + 4 * lane, read64(offsets + 8 * lane) - lead)
+    else:
+        rest, at = mask, word(0)
+        while rest:
+            offset = read64(offsets + 8 * first_lane(rest)) - lead
+            rest &= rest - 1
+            spread |= offset + (1 << 31)
+            differs |= offset ^ read_signed32(last + at)
+            write32(to + at, offset)
+            at += 4
+    if spread >> 32:
+        machine.offset_count, site.last_mask = start + 2 * count_lanes(mask), 0
+        while mask:
+            write64(to, read64(offsets + 8 * first_lane(mask)) - lead)
+            mask &= mask - 1
+            to += 8
+        return ~start
+    if differs:
+        machine.offset_count, site.last_mask, site.last_pattern = start + count_lanes(mask), mask, start
+    return site.last_pattern
+
+
+@native
+def _record(machine: Any, site: Any, mask: int, base: int, offsets: int, request: int) -> None:
+    if machine.access_count >= machine.access_capacity:
+        machine.overflow = 1
+        return
+    access = access_at(machine.accesses, machine.access_count)
+    machine.access_count += 1
+    access.base = base + read64(offsets + 8 * first_lane(mask))
+    access.instruction, access.run, access.mask = site.instruction, machine.run_count, mask
+    access.size, access.space, access.kind = request & 0xFFFF, request >> 16 & 0xFF, request >> 24 & 0xFF
+    access.pattern = _write_pattern(machine, site, mask, offsets)
+    site.known_mask = site.last_mask if request & KNOWN_PATTERN and not machine.memory_values else -1
+
+
+@native
+def _record_values(machine: Any, mask: int, data: int, size: int, action: int) -> None:
+    while mask and not machine.overflow:
+        lane = first_lane(mask)
+        mask &= mask - 1
+        copy(
+            machine.values + machine.value_bytes, machine.hosts[lane] if action == _LOCATE else data + lane * size, size
+        )
+        machine.value_bytes += size
+
+
+@native
+def _lane_by_lane(
+    machine: Any, warp: Any, site: Any, mask: int, base: int, offsets: int, request: int, action: int
+) -> int:
+    """The general case: lanes in several allocations or spaces, local memory, and faults."""
+    size, kind, spaces, rest = request & 0xFFFF, request >> 24 & 0xFF, word(0), mask
+    width = FULL_MASK if request & NARROW_ADDRESS else -1
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        address = base + read64(offsets + 8 * lane) & width
+        space, window = _classify(request >> 16 & 0xFF, address)
+        address -= window
+        start, extent, host = _region(machine, warp, site, space, address, kind, lane)
+        inside = extent >= size and below(address - start, extent - size + 1)
+        if inside and not address & size - 1:
+            machine.hosts[lane] = host + address - start
+        else:
+            fault = Fault.MISALIGNED.value if inside else Fault.OUT_OF_BOUNDS.value
+            if kind != AccessKind.LOAD and (space == Space.CONST or space == Space.PARAM):
+                fault = Fault.READ_ONLY.value
+            if not site.reported:
+                report(
+                    machine, warp, word(fault), site.instruction, lane, address, request & ~_SPACE_BITS | space << 16
+                )
+            if not machine.keep_going:
+                return 0
+            site.reported, machine.hosts[lane] = 1, word(machine) + _NOWHERE
+            fill(machine.hosts[lane], 0, size)
+        machine.lane_addresses[lane] = address
+        machine.lane_spaces[lane] = space
+        spaces |= 1 << space
+    rest = mask
+    while rest and action != _LOCATE:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        if size == 4:  # a constant size makes the copy one move
+            _move_lane(machine, lane, machine.hosts[lane], word(4), action)
+        else:
+            _move_lane(machine, lane, machine.hosts[lane], size, action)
+    if machine.recording and not request & UNRECORDED and request >> 16 & 0xFF != Space.PARAM:
+        spaces &= ~(1 << Space.PARAM.value)
+        while spaces:
+            space, alike = first_lane(spaces), word(0)
+            spaces &= spaces - 1
+            for lane in range(LANES):
+                alike |= word(machine.lane_spaces[lane] == space) << lane
+            reached = request & ~_SPACE_BITS & ~KNOWN_PATTERN | space << 16
+            _record(machine, site, alike & mask, word(0), word(machine) + _ADDRESSES, reached)
+            if machine.memory_values:
+                _record_values(machine, alike & mask, word(machine) + _STAGING, size, action)
+    return word(machine) + _STAGING
+
+
+@inlined
+def _access(warp_address: int, site_address: int, mask: int, base: int, offsets: int, request: int, action: int) -> int:
+    warp, site = warp_at(warp_address, 0), site_at(site_address, 0)
+    machine = machine_at(warp.machine, 0)
+    size, lead = request & 0xFFFF, base + read64(offsets + 8 * first_lane(mask))
+    space, window = _classify(request >> 16 & 0xFF, lead)
+    if space == Space.LOCAL or space == Space.PARAM:
+        return _lane_by_lane(machine, warp, site, mask, base, offsets, request, action)
+    start, extent, host = _region(machine, warp, site, space, lead - window, request >> 24 & 0xFF, word(0))
+    shift, limit, data = base - window - start, extent - size, word(machine) + _STAGING
+    offset = lead - window - start
+    if limit < 0 or start & size - 1:
+        moved = False
+    elif action == _LOAD and mask == FULL_MASK and _is_contiguous(offsets, size):
+        moved = offset >= 0 and offset <= extent - LANES * size and not offset & size - 1
+        data = host + offset
+    elif size == 4 or action == _LOCATE:
+        moved = _move_within(machine, mask, shift, offsets, limit, host, size if action == _LOCATE else word(4), action)
+    elif size == 8:
+        moved = _move_within(machine, mask, shift, offsets, limit, host, word(8), action)
+    elif size == 16:
+        moved = _move_within(machine, mask, shift, offsets, limit, host, word(16), action)
+    elif size == 2:
+        moved = _move_within(machine, mask, shift, offsets, limit, host, word(2), action)
+    else:
+        moved = size == 1 and _move_within(machine, mask, shift, offsets, limit, host, word(1), action)
+    if not moved:
+        return _lane_by_lane(machine, warp, site, mask, base, offsets, request, action)
+    if machine.recording and not request & UNRECORDED:
+        _record(machine, site, mask, base - window, offsets, request & ~_SPACE_BITS | space << 16)
+        if machine.memory_values:
+            _record_values(machine, mask, data, size, action)
+    return data
+
+
+@native
+def load(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
+    """Return the address of the 32 lanes' values, one after another, or 0 after a fault."""
+    return _access(warp, site, mask, base, offsets, request, word(_LOAD))
+
+
+@native
+def store(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
+    """Store the values in `MACHINE.staging`. Return 0 after a fault."""
+    return _access(warp, site, mask, base, offsets, request, word(_STORE))
+
+
+@native
+def locate(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
+    """Put each lane's host address in `MACHINE.hosts`. Return 0 after a fault."""
+    return _access(warp, site, mask, base, offsets, request, word(_LOCATE))

@@ -1,0 +1,1 @@
+"""Files: traces, launch and device files, and other tools' formats."""

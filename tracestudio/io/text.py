@@ -1,0 +1,28 @@
+"""Read the text files that people write."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from tracestudio.errors import SourceError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise SourceError(f"cannot read it: {error.strerror}", str(path)) from None
+
+
+def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
+    """A TOML file's content, less its `format` key, which may be left out."""
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SourceError(f"this is not valid TOML: {error}", str(path)) from None
+    version = content.pop("format", newest_format)
+    if not isinstance(version, int) or version > newest_format:
+        raise SourceError(f"it has format {version}, and this TraceStudio reads up to {newest_format}", str(path))
+    return content

@@ -1,0 +1,1 @@
+"""What a run leaves: launches, columnar chunks, findings, results and zoom summaries."""

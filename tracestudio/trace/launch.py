@@ -1,0 +1,127 @@
+"""One kernel launch as it was recorded, and a whole trace of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.code import Code
+from tracestudio.trace.columns import LANES, Extra
+from tracestudio.trace.device import Device
+from tracestudio.trace.findings import Dim3, Finding
+from tracestudio.trace.results import Result
+
+
+class Region(NamedTuple):
+    """An allocation in global or constant memory, as it stood during a launch."""
+
+    name: str
+    address: int
+    size: int
+    dtype: str = "uint8"
+    shape: tuple[int, ...] = ()
+
+
+class Printed(NamedTuple):
+    """One thread's printf call."""
+
+    text: str
+    warp: int
+    lane: int
+    instruction: int
+    position: int  # warp instructions of the launch up to it
+
+
+class Copy(NamedTuple):
+    """A program's copy or fill between launches."""
+
+    kind: str  # "host to device", "device to host", "device to device" or "fill"
+    destination: int
+    source: int
+    size: int
+    before_launch: int  # an index of `Recording.launches`
+    stream: int = 0
+
+
+def unravel(index: int, shape: Dim3) -> Dim3:
+    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
+
+
+@dataclass(eq=False, repr=False)
+class Launch:
+    code: Code
+    device: Device
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0  # dynamic
+    cluster: Dim3 = (1, 1, 1)
+    parameters: bytes = b""
+    regions: Sequence[Region] = ()
+    chunks: Sequence[Chunk] = ()  # empty if the launch was not recorded
+    extras: Extra = Extra.NONE
+    warp_instructions: int = 0
+    thread_instructions: int = 0
+    printed: list[Printed] = field(default_factory=list)
+    faults: list[Finding] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)  # by generator
+    summary: dict[str, Any] = field(default_factory=dict)  # arrays for zoomed-out views; empty until they are built
+    complete: bool = False  # False after a fault or a cancel
+
+    def __repr__(self) -> str:
+        return f"<{self.kernel} on grid {self.grid}, block {self.block}: {self.warp_instructions:,} warp instructions>"
+
+    @property
+    def kernel(self) -> str:
+        return self.code.kernel
+
+    @property
+    def warps_per_block(self) -> int:
+        return -(-math.prod(self.block) // LANES)
+
+    @property
+    def warps(self) -> int:
+        return math.prod(self.grid) * self.warps_per_block
+
+    @property
+    def stdout(self) -> str:
+        return "".join(line.text for line in self.printed)
+
+    @property
+    def metrics(self) -> dict[str, int | float]:
+        metrics: dict[str, int | float] = {
+            "warps": self.warps,
+            "warp_instructions": self.warp_instructions,
+            "thread_instructions": self.thread_instructions,
+        }
+        for result in self.results.values():
+            metrics.update((key, metric.value) for key, metric in result.metrics.items())
+        return metrics
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.faults + [finding for result in self.results.values() for finding in result.findings]
+
+    def locate(self, warp: int, lane: int) -> tuple[Dim3, Dim3]:
+        """A lane's block and thread coordinates."""
+        block, place = divmod(warp, self.warps_per_block)
+        return unravel(block, self.grid), unravel(place * LANES + lane, self.block)
+
+    def finding(
+        self, kind: str, message: str, instruction: int, warp: int, lane: int, space: str | None = None
+    ) -> Finding:
+        """A finding about one lane at one instruction."""
+        static = self.code.instructions[instruction]
+        block, thread = self.locate(warp, lane)
+        return Finding(kind, message, space, static.file or self.code.module, static.line, thread, block, instruction)
+
+
+@dataclass(eq=False)
+class Recording:
+    launches: Sequence[Launch]
+    copies: list[Copy] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)  # of generators, over all launches
+    lacks: tuple[str, ...] = ()  # what an imported trace does not hold, in words
+    complete: bool = True
