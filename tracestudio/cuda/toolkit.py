@@ -1,0 +1,29 @@
+"""Find nvcc: on PATH, or in NVIDIA's wheels that the `nvcc` extra installs."""
+
+from __future__ import annotations
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+from tracestudio.errors import Error
+
+
+def wheel_folders() -> list[Path]:
+    """The folders, each with bin/, include/ or lib/, into which NVIDIA's wheels unpack."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = spec.submodule_search_locations or [] if spec else []
+    return [folder for root in roots for folder in sorted(Path(root).glob("cu[0-9]*"), reverse=True)]
+
+
+def find_nvcc() -> Path | None:
+    for search_path in (None, *(folder / "bin" for folder in wheel_folders())):
+        if found := shutil.which("nvcc", path=search_path):
+            return Path(found).absolute()
+    return None
+
+
+def require_nvcc() -> Path:
+    if nvcc := find_nvcc():
+        return nvcc
+    raise Error("building a program needs nvcc; put it on PATH, or install it: pip install 'tracestudio[nvcc]'")
