@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
+from tracestudio.errors import Cancelled
+from tracestudio.gui import theme
+from tracestudio.gui.tasks import Task, Work
+
 if TYPE_CHECKING:
     from tracestudio.api.runs import Run, Trace
+    from tracestudio.trace.code import Code
+
+Place = tuple[str, int]  # a source file as the PTX names it, or "" for the PTX itself, and a line
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,15 @@ class Selection:
     time_range: tuple[float, float] | None = None  # on the timeline's axis
 
 
+@dataclass(frozen=True)
+class Marks:
+    """What the debugger shows in the Source view."""
+
+    breakpoints: frozenset[Place] = frozenset()
+    code: Code | None = None  # of the kernel being debugged; it is shown in place of the trace's
+    instruction: int | None = None  # of `code`: where execution stands
+
+
 class Studio(QObject):
     trace_changed = Signal()
     results_changed = Signal()  # generators ran again on the same trace
@@ -32,18 +49,62 @@ class Studio(QObject):
     theme_changed = Signal()
     view_requested = Signal(str)  # by a view's name, such as "source"
     debug_requested = Signal(object)  # a Selection to debug from
+    marks_changed = Signal()
+    gutter_clicked = Signal(str, int)  # a Place in the Source view's margin
+    task_started = Signal(object)  # a Task for the status bar
+    message_posted = Signal(str)  # a line for the status bar
+    error_raised = Signal(object)  # an exception to show to the user
 
     def __init__(self) -> None:
         super().__init__()
         self.trace: Trace | None = None
         self.selection = Selection()
         self.dark = False
+        self.marks = Marks()
+        self.form_launch: Callable[[], Any] | None = None  # the forms as a launch file; raises Error if they are wrong
         self._earlier: list[Selection] = []
         self._later: list[Selection] = []
 
     @property
     def launch(self) -> Run | None:
         return self.trace.launches[self.selection.launch] if self.trace and self.trace.launches else None
+
+    @property
+    def palette(self) -> theme.Palette:
+        return theme.palette(self.dark)
+
+    @property
+    def can_go_back(self) -> bool:
+        return bool(self._earlier)
+
+    @property
+    def can_go_forward(self) -> bool:
+        return bool(self._later)
+
+    def start(
+        self,
+        title: str,
+        work: Work,
+        done: Callable[[Any], None] | None = None,
+        failed: Callable[[Exception], None] | None = None,
+    ) -> Task:
+        """Run `work(progress)` in the background, with a progress bar and Cancel in the status bar."""
+        task = Task(work, title)
+        if done:
+            task.succeeded.connect(done)
+        task.failed.connect(failed or self.report)
+        self.task_started.emit(task)
+        return task.start()
+
+    def report(self, error: Exception) -> None:
+        if isinstance(error, Cancelled):
+            self.message_posted.emit("Cancelled")
+        else:
+            self.error_raised.emit(error)
+
+    def set_marks(self, **parts: Any) -> None:
+        self.marks = replace(self.marks, **parts)
+        self.marks_changed.emit()
 
     def show_trace(self, trace: Trace | None) -> None:
         self.trace, self.selection, self._earlier, self._later = trace, Selection(), [], []
