@@ -45,6 +45,7 @@ class Marks:
 class Studio(QObject):
     trace_changed = Signal()
     results_changed = Signal()  # generators ran again on the same trace
+    baseline_changed = Signal()
     selection_changed = Signal()
     theme_changed = Signal()
     view_requested = Signal(str)  # by a view's name, such as "source"
@@ -58,6 +59,7 @@ class Studio(QObject):
     def __init__(self) -> None:
         super().__init__()
         self.trace: Trace | None = None
+        self.baseline: Trace | None = None  # what the comparison view measures `trace` against
         self.selection = Selection()
         self.dark = False
         self.marks = Marks()
@@ -101,6 +103,10 @@ class Studio(QObject):
             self.message_posted.emit("Cancelled")
         else:
             self.error_raised.emit(error)
+
+    def set_baseline(self, trace: Trace | None) -> None:
+        self.baseline = trace
+        self.baseline_changed.emit()
 
     def set_marks(self, **parts: Any) -> None:
         self.marks = replace(self.marks, **parts)

@@ -1,0 +1,85 @@
+"""Start Qt and show the window."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+import tracestudio
+from tracestudio.gui import display, style
+from tracestudio.gui.tasks import Task
+from tracestudio.gui.window import MainWindow
+
+# The window's thread asks for the interpreter's lock after many a Qt call, and waits this long each time.
+_SWITCH_SECONDS = 0.0002
+_YOUNG_OBJECTS = 5000
+
+
+def _start_qt() -> QApplication:
+    """Qt aborts the process if it finds no platform, so its last words are replaced and the exit is made a clean one."""
+    complaints: list[str] = []
+
+    def listen(kind: QtMsgType, context: QMessageLogContext, message: str) -> None:
+        if kind == QtMsgType.QtFatalMsg:
+            print(f"tracestudio: {display.diagnose((complaints or [message])[0])}", file=sys.stderr, flush=True)
+            os._exit(1)
+        complaints.append(message)
+
+    earlier = qInstallMessageHandler(listen)
+    application = QApplication(["tracestudio"])
+    qInstallMessageHandler(earlier)
+    return application
+
+
+def _collect_garbage() -> None:
+    """The collector must not run by itself: on a worker's thread it would delete Qt objects, which crashes."""
+    young, _, older = gc.get_count()
+    if young > _YOUNG_OBJECTS:
+        gc.collect(2 if older > 20 and not Task.running else 1)
+
+
+def create_application() -> QApplication:
+    application = QApplication.instance() or _start_qt()
+    assert isinstance(application, QApplication)
+    if application.applicationName() != "TraceStudio":
+        application.setApplicationName("TraceStudio")
+        application.setApplicationVersion(tracestudio.__version__)
+        application.setDesktopFileName("tracestudio")
+        application.setStyle("Fusion")
+        application.setWindowIcon(QIcon(str(style.ICONS / "tracestudio.svg")))
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()
+        gc.disable()
+        timer = QTimer(application, interval=100)
+        timer.timeout.connect(_collect_garbage)
+        timer.start()
+    return application
+
+
+def run_studio(path: Path | None) -> int:
+    application = create_application()
+    window = MainWindow()
+
+    def show_exception(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
+        if not isinstance(error, tracestudio.Error):
+            traceback.print_exception(kind, error, stack)
+        window.studio.error_raised.emit(error)
+
+    sys.excepthook = show_exception
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: application.exit(128 + number))
+    window.show()
+    if path:
+        QTimer.singleShot(0, lambda: window.open_path(path))
+    status = application.exec()
+    Task.cancel_all(wait_seconds=10)
+    return status
