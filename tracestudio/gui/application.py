@@ -25,7 +25,7 @@ _YOUNG_OBJECTS = 5000
 
 
 def _start_qt() -> QApplication:
-    """Qt aborts the process if it finds no platform, so its last words are replaced and the exit is made a clean one."""
+    """Qt aborts the process if it finds no platform, so give advice and leave before it does."""
     complaints: list[str] = []
 
     def listen(kind: QtMsgType, context: QMessageLogContext, message: str) -> None:

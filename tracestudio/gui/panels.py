@@ -46,7 +46,7 @@ PANELS = (
     Panel("results", "Results", "tab", "pages.results:ResultsPage"),
     Panel("buffers", "Buffers", "tab", "pages.buffers:BuffersPage"),
     #
-    Panel("compare", "Compare", "tab", "views.compare:CompareView"),
+    Panel("compare", "Compare", "tab", "views.comparison:ComparisonView"),
     #
     Panel("launch", "Launch", "left", "forms.launch:LaunchForm"),
     #

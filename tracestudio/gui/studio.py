@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QPoint, Signal
 
 from tracestudio.errors import Cancelled
 from tracestudio.gui import theme
@@ -52,6 +53,7 @@ class Studio(QObject):
     debug_requested = Signal(object)  # a Selection to debug from
     marks_changed = Signal()
     gutter_clicked = Signal(str, int)  # a Place in the Source view's margin
+    gutter_menu_requested = Signal(str, int, QPoint)  # a Place, and where on the screen
     task_started = Signal(object)  # a Task for the status bar
     message_posted = Signal(str)  # a line for the status bar
     error_raised = Signal(object)  # an exception to show to the user
@@ -64,6 +66,8 @@ class Studio(QObject):
         self.dark = False
         self.marks = Marks()
         self.form_launch: Callable[[], Any] | None = None  # the forms as a launch file; raises Error if they are wrong
+        self.job: Any = None  # the launch file that made `trace`; None for an opened trace
+        self.around_run: Callable[[Any], AbstractContextManager[Any]] = nullcontext  # entered on the run's thread
         self._earlier: list[Selection] = []
         self._later: list[Selection] = []
 
