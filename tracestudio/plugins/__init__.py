@@ -2,6 +2,7 @@
 
 from tracestudio.options import option
 from tracestudio.plugins.base import Exporter, Generator, NoOptions, View
+from tracestudio.plugins.events import Event, EventGenerator
 from tracestudio.plugins.hooks import API_VERSION, hookimpl
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import AccessKind, Extra, RunFlag, Space
@@ -13,6 +14,8 @@ __all__ = [
     "API_VERSION",
     "AccessKind",
     "Chunk",
+    "Event",
+    "EventGenerator",
     "Exporter",
     "Extra",
     "Finding",

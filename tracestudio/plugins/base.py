@@ -34,7 +34,8 @@ class Generator(Contribution, ABC):
     """Turns a launch's chunks into a result, live or from a stored trace. One instance sees all of a trace's launches."""
 
     needs: ClassVar[Extra] = Extra.NONE
-    on_by_default: ClassVar[bool] = False  # in the studio's forms
+    uses: ClassVar[tuple[str, ...]] = ()  # generators whose results `end_launch` reads from `self.launch.results`
+    on_by_default: ClassVar[bool] = False  # in the studio and on the command line
     launch: Launch
 
     def begin_trace(self) -> None:
@@ -43,7 +44,6 @@ class Generator(Contribution, ABC):
     def begin_launch(self) -> None:
         """`self.launch` is set. In a live run its counts are filled in only when it ends."""
 
-    @abstractmethod
     def consume(self, chunk: Chunk) -> None:
         """Chunks come in order, perhaps on another thread, and must not be changed."""
 

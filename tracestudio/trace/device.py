@@ -11,6 +11,14 @@ def _count(default: int, label: str, group: str, unit: str = "", maximum: int = 
     return option(default, label, group=group, unit=unit, minimum=minimum, maximum=maximum)
 
 
+def _rate(default: float, label: str, unit: str) -> float:
+    return option(default, label, group="Throughput", unit=unit, minimum=0.001, maximum=1e6)
+
+
+def _latency(default: int, label: str) -> int:
+    return _count(default, label, "Latency", "cycles", minimum=0, maximum=1_000_000)
+
+
 @dataclass(frozen=True)
 class Device:
     name: str = option("h100", "Name", group="Identity")
@@ -45,7 +53,44 @@ class Device:
     memory_bytes: int = _count(85017493504, "Device memory", "Memory", "bytes")
     memory_clock_mhz: int = _count(2619, "Memory clock", "Memory", "MHz")
     memory_bus_bits: int = _count(5120, "Memory bus", "Memory", "bits")
-    l2_bytes: int = _count(52428800, "L2 cache", "Memory", "bytes")
+    l1_bytes: int = _count(262144, "L1 cache and shared memory per SM", "Memory", "bytes", maximum=1 << 24)
+    l2_bytes: int = _count(52428800, "L2 cache", "Memory", "bytes", maximum=1 << 32)
+    dram_fetch_bytes: int = option(64, "Smallest DRAM read", group="Memory", unit="bytes", choices=(32, 64, 128))
+
+    schedulers_per_sm: int = _count(4, "Warp instructions issued per SM", "Throughput", "a cycle", maximum=64)
+    fp32_lanes: float = _rate(128.0, "Single-precision lanes per SM", "a cycle")
+    fp64_lanes: float = _rate(64.0, "Double-precision lanes per SM", "a cycle")
+    integer_lanes: float = _rate(64.0, "Integer lanes per SM", "a cycle")
+    special_lanes: float = _rate(16.0, "Special-function lanes per SM", "a cycle")
+    tensor_flops: float = _rate(2700.0, "Half-precision mma operations per SM", "a cycle")
+    l1_wavefronts: float = _rate(1.0, "L1 and shared-memory wavefronts per SM", "a cycle")
+    sm_bytes_per_cycle: float = _rate(64.0, "Bandwidth between an SM and L2", "bytes a cycle")
+    l2_bytes_per_cycle: float = _rate(2800.0, "L2 bandwidth", "bytes a cycle")
+    l2_requests_per_cycle: float = _rate(48.0, "L2 requests", "a cycle")
+    dram_efficiency: float = option(
+        0.92, "Share of the DRAM peak that streams reach", group="Throughput", minimum=0.01, maximum=1
+    )
+    dram_bursts_per_cycle: float = _rate(16.0, "Scattered DRAM accesses", "a cycle")
+    atomics_per_cycle: float = _rate(0.5, "Atomics on one line of L2", "a cycle")
+    blocks_per_cycle: float = _rate(0.85, "Blocks started", "a cycle")
+
+    alu_latency: int = _latency(4, "Arithmetic")
+    fp64_latency: int = _latency(8, "Double precision")
+    special_latency: int = _latency(18, "Special function")
+    tensor_latency: int = _latency(33, "Matrix instruction")
+    branch_latency: int = _latency(12, "Branch")
+    barrier_latency: int = _latency(20, "Barrier")
+    shared_latency: int = _latency(23, "Shared memory and shuffles")
+    l1_latency: int = _latency(33, "L1 hit")
+    l2_latency: int = _latency(280, "L2 hit")
+    dram_latency: int = _latency(690, "DRAM")
+    block_latency: int = _latency(300, "Starting and ending a block")
+    launch_latency: int = _latency(4500, "Starting and ending a launch")
+
+    @property
+    def dram_bytes_per_cycle(self) -> float:
+        """The peak, per SM cycle. The bus moves data twice in each memory clock."""
+        return 2 * self.memory_clock_mhz * self.memory_bus_bits / 8 / self.clock_mhz
 
     def resident_blocks_per_sm(self, threads: int, shared_bytes: int, registers: int = 0) -> int:
         """How many blocks of this size one SM holds at a time."""
@@ -58,5 +103,7 @@ class Device:
         if shared := shared_bytes + self.reserved_shared_bytes:
             limits["shared memory"] = self.shared_bytes_per_sm // (-(-shared // 128) * 128)
         if registers:
-            limits["registers"] = self.registers_per_sm // (-(-registers // 8) * 256) // warps
+            # A warp's registers, in units of 256, come from the file of one scheduler.
+            per_scheduler = self.registers_per_sm // self.schedulers_per_sm // (-(-registers // 8) * 256)
+            limits["registers"] = per_scheduler * self.schedulers_per_sm // warps
         return limits
