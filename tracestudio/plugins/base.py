@@ -31,7 +31,7 @@ class Contribution:
 
 
 class Generator(Contribution, ABC):
-    """Turns a launch's chunks into a result, live or from a stored trace. One instance sees all of a trace's launches."""
+    """Turns a launch's chunks into a result, live or from a stored trace. One instance sees every launch."""
 
     needs: ClassVar[Extra] = Extra.NONE
     uses: ClassVar[tuple[str, ...]] = ()  # generators whose results `end_launch` reads from `self.launch.results`

@@ -82,7 +82,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
     while 1 << shift < size:
         shift += 1
     if space == _SHARED:
-        group = LANES if size <= 4 else 128 // size
+        group = LANES if size <= 4 else 128 // size if size < 128 else 1
         if size > 4 and access.kind == _LOAD:
             rank, pairs = 0, 3
             for lane in range(LANES):
