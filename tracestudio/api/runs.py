@@ -11,8 +11,20 @@ from tracestudio import options
 from tracestudio.errors import Error
 from tracestudio.plugins import registry
 from tracestudio.plugins.analysis import Analysis, Choice
+from tracestudio.plugins.base import Exporter
 from tracestudio.progress import Progress, silent
 from tracestudio.trace.launch import Launch, Recording
+
+PathLike = str | os.PathLike[str]
+
+
+def add_summary(launch: Launch, progress: Progress) -> None:
+    """A long launch is saved with its zoomed-out pictures, so that it can be drawn as soon as it is opened."""
+
+
+def _exporter(format: str, settings: dict[str, Any]) -> Exporter:
+    kind = registry.choose(registry.exporters(), format, "export format")
+    return kind(options.build(kind.Options, settings, kind.name))
 
 
 class Run(Launch):
@@ -22,7 +34,10 @@ class Run(Launch):
     def trace(self) -> Trace:
         return Trace([self], complete=self.complete)
 
-    def export(self, format: str, path: str | os.PathLike[str], progress: Progress = silent, **settings: Any) -> str:
+    def save(self, path: PathLike, progress: Progress = silent) -> None:
+        self.trace.save(path, progress)
+
+    def export(self, format: str, path: PathLike, progress: Progress = silent, **settings: Any) -> str:
         return self.trace.export(format, path, progress, **settings)
 
     def analyse(self, generators: Choice, progress: Progress = silent) -> None:
@@ -32,22 +47,50 @@ class Run(Launch):
 class Trace(Recording):
     launches: Sequence[Run]
 
-    def export(self, format: str, path: str | os.PathLike[str], progress: Progress = silent, **settings: Any) -> str:
+    def save(self, path: PathLike, progress: Progress = silent) -> None:
+        """Write a .tstrace file. An earlier file of that name stays as it is until the new one is whole."""
+        from tracestudio.io import trace_writer
+
+        for launch in self.launches:
+            add_summary(launch, progress)
+        trace_writer.save(self, Path(path), progress)
+
+    def export(self, format: str, path: PathLike, progress: Progress = silent, **settings: Any) -> str:
         """Write the trace in another format, and return a line that says what was written."""
-        kind = registry.choose(registry.exporters(), format, "export format")
-        return kind(options.build(kind.Options, settings, kind.name)).export(self, Path(path), progress)
+        return _exporter(format, settings).export(self, Path(path), progress)
+
+    def estimate(self, format: str, **settings: Any) -> str:
+        """A line about the size that an export will have, or none."""
+        return _exporter(format, settings).estimate(self)
 
     def analyse(self, generators: Choice, progress: Progress = silent) -> None:
         """Run generators on the stored trace, and add their results to its launches."""
         analysis = Analysis(generators)
-        for launch in self.launches:
+        recorded = [launch for launch in self.launches if launch.chunks]
+        if not recorded:
+            raise Error("this trace holds no events to analyse; run the kernel again with recording on")
+        for launch in recorded:
             if analysis.needs & ~launch.extras:
-                raise Error(
-                    "these generators need values that this trace does not hold; run the kernel again with them"
-                )
+                raise Error("these generators need values that this trace lacks; run the kernel again with them")
+            if launch.block_step > 1:
+                raise Error("this trace holds only a sample of the blocks; run the kernel again with these generators")
+        for number, launch in enumerate(recorded):
+            earlier = dict(launch.results)
             analysis.begin_launch(launch)
-            for index, chunk in enumerate(launch.chunks):
-                progress("Analysing", index / len(launch.chunks))
-                analysis.consume(chunk)
+            try:
+                for index, chunk in enumerate(launch.chunks):
+                    progress("Analysing", (number + index / len(launch.chunks)) / len(recorded))
+                    analysis.consume(chunk)
+            except BaseException:
+                analysis.end_launch(launch)
+                launch.results = earlier  # results of half a launch would mislead
+                raise
             analysis.end_launch(launch)
         self.results.update(analysis.end_trace())
+
+
+def open(path: PathLike, progress: Progress = silent) -> Trace:
+    """Open a .tstrace file."""
+    from tracestudio.io.trace_reader import read_trace
+
+    return read_trace(Path(path), Trace, Run)

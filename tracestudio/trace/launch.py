@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.code import Code
@@ -26,13 +26,17 @@ class Region(NamedTuple):
 
 
 class Printed(NamedTuple):
-    """One thread's printf call."""
+    """One thread's printf call, or one value that it traced; a value has no text."""
 
     text: str
     warp: int
     lane: int
     instruction: int
     position: int  # warp instructions of the launch up to it
+    tag: str = ""
+    message: str = ""
+    type: str = ""  # a C type's name; empty for printf
+    value: int | float | str = 0
 
 
 class Copy(NamedTuple):
@@ -63,12 +67,26 @@ class Launch:
     chunks: Sequence[Chunk] = ()  # empty if the launch was not recorded
     extras: Extra = Extra.NONE
     warp_instructions: int = 0
-    thread_instructions: int = 0
+    thread_instructions: int = field(default_factory=int)
     printed: list[Printed] = field(default_factory=list)
     faults: list[Finding] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)  # by generator
     summary: dict[str, Any] = field(default_factory=dict)  # arrays for zoomed-out views; empty until they are built
     complete: bool = False  # False after a fault or a cancel
+    block_step: int = 1  # `chunks` holds every n-th block, and positions count only those blocks' instructions
+
+    def defer(self, **loaders: Callable[[], Any]) -> None:
+        """Have fields loaded when they are first read. This works for those that have a default factory."""
+        self.__dict__.setdefault("_loaders", {}).update(loaders)
+        for name in loaders:
+            delattr(self, name)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dict__.get("_loaders", ()):
+                return object.__getattribute__(self, name)
+            return self.__dict__.setdefault(name, self._loaders[name]())
 
     def __repr__(self) -> str:
         return f"<{self.kernel} on grid {self.grid}, block {self.block}: {self.warp_instructions:,} warp instructions>"
