@@ -51,6 +51,7 @@ def _agrees(got, want, rule):
 class Case:
     path: Path
     spec: dict
+    fresh: bool = False  # load the module anew, for addresses and tiers that owe nothing to earlier cases
 
     def __str__(self):
         return f"{self.path.parent.name}/{self.spec['name']}"
@@ -63,7 +64,7 @@ class Case:
             for name, each in spec.get("buffers", {}).items()
         }
         module = _shared_module(self.path.parent / spec["ptx"])
-        if module.globals:
+        if module.globals or self.fresh:
             module = tracestudio.load(self.path.parent / spec["ptx"])
         for name, each in spec.get("globals", {}).items():
             value = np.frombuffer(arrays[each["npz"]].tobytes(), np.uint8)

@@ -58,7 +58,6 @@ class Execution:
             "cluster_count": math.prod(launch.grid) // math.prod(launch.cluster),
             "keep_going": keep_going,
             "stop_at": NEVER,
-            "access_mark": layout.CHUNK_INSTRUCTIONS,
             "launch_number": kernel.image.launch_count,
             **(self.recorder.fields if self.recorder else {}),
         }
@@ -87,6 +86,7 @@ class Execution:
                 host_address(self._allocations),
                 len(self._allocations),
             )
+        self.plan.tiering.review(self)
         # Fused code stops only between basic blocks, and records no register values.
         machine["limit"] = 0 if machine["register_values"] else min(machine["chunk_end"], machine["stop_at"] - 256)
         status = Status(self._advance(self._address))
@@ -118,6 +118,7 @@ class Execution:
     def close(self) -> None:
         """Deliver what is recorded, whether the launch is done or not."""
         self._close_chunk()
+        self.plan.tiering.note_end(self)
         self.launch.warp_instructions = self.position
         self.launch.thread_instructions = int(self.machine["thread_instructions"])
         if self.recorder:

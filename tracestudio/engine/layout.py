@@ -97,10 +97,11 @@ STATUS_SHIFT = 32  # fused code returns status << STATUS_SHIFT | pc
 STEP = _record(
     """
     handler operands control guard guard_flip ends_run starts_block run_first
-    target join priority executions probe
+    target join priority probe pattern_checks block_length
     list_start list_count mode loop_length written_start written_count
     """,
     ("fused", "i8", 2),  # by `WARP.irregular`
+    ("executions", "i8", 2),  # likewise: how often handlers ran the block that starts here
 )
 # The operands of control instructions. A predicate register has size 0.
 OPERAND = _record("place value size flip register")
@@ -144,7 +145,7 @@ MACHINE = _record(
     slots slot_count resident max_resident next_cluster cluster_count admit
     current turn moved spun idle_turns warp focus resuming
     host_mask host_call fault_count sm_count clock_mhz time_skew clock_reads launch_number
-    load store locate uses_barriers uses_clusters access_capacity access_mark debugging
+    load store locate uses_barriers uses_clusters access_capacity unfused debugging
     spin_length spin_changes in_turn turn_start
     """,
     ("grid", "i8", 3),

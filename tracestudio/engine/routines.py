@@ -1,15 +1,22 @@
-"""Load the scheduler and the access routines. Numba is imported only when the cache does not hold them."""
+"""Load the scheduler and the access routines. Numba runs only when the cache does not hold them."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
+import os
+import subprocess
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import llvmlite.binding as llvm
+
 from tracestudio.engine import layout
 from tracestudio.engine.codegen import loader
+from tracestudio.errors import Error
 from tracestudio.trace import columns
 
 
@@ -30,10 +37,21 @@ def needs_compiling() -> bool:
     return not loader.is_cached(_identity())
 
 
-def _module() -> Any:
-    from tracestudio.engine.native.export import native_module
+def _export(routine: str) -> Any:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment = {**inherited, "NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    command = [sys.executable, "-P", "-m", "tracestudio.engine.native.export", routine]
+    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        raise Error(f"Numba could not compile the engine:\n{done.stderr.decode(errors='replace')[-3000:]}")
+    return done.stdout
 
-    return native_module()
+
+def _module() -> Any:
+    with ThreadPoolExecutor() as pool:
+        module, other = map(llvm.parse_bitcode, pool.map(_export, ("advance", "access")))
+    module.link_in(other)
+    return module
 
 
 @functools.cache

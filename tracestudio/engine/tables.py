@@ -101,6 +101,7 @@ class Tables:
             "guard_flip": FULL_MASK * bool(step.guard and step.guard.sign),
             "ends_run": step.ends_run,
             "starts_block": pc == block.start,
+            "block_length": block.end - block.start,
             "run_first": step.run_first,
             "join": block.join if joins_at_ipdom else at_end,
             "priority": block.priority,

@@ -63,7 +63,7 @@ def combine(operation: str, a: Shape, b: Shape, bits: int) -> Shape | None:
             # The base takes the constant's low bits, so the pattern holds the lanes' differences from them.
             apply = BITWISE[operation]
             return Shape(pattern_of((apply(x, factor) - apply(0, factor) for x in a.pattern), bits), zeros)
-    if operation in ("lshr", "ashr") and factor is not None and carries_nothing(a) and a.zeros < bits:
+    if operation in ("lshr", "ashr") and factor is not None and carries_nothing(a):
         return Shape(pattern_of((x >> factor for x in a.pattern), bits), max(0, a.zeros - factor))
     return Shape() if flat else None
 

@@ -38,9 +38,6 @@ class _HandlerEmitter(Emitter):
     def read(self, leaf: Leaf) -> Value:
         return self.read_register(storage(leaf.stored), self.numbers[id(leaf)])
 
-    def write(self, leaf: Leaf, value: Value) -> None:
-        self.write_register(value, self.numbers[id(leaf)])
-
     def exchange(self, members: Value, missing: Value, values: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:
         for slot, value in enumerate(values):
             self.set_lanes("exchange", value, slot)
@@ -68,7 +65,7 @@ def handler_for(operation: Operation, address_bits: int) -> Handler:
         with Builder().active() as ir:
             emitter = _HandlerEmitter(ir, operation, address_bits)
             for leaf, value in emitter.evaluate(operation):
-                emitter.write(leaf, value)
+                emitter.write_register(value, emitter.numbers[id(leaf)])
             emitter.leave(Status.OK)
         _handlers[form] = Handler(loader.load_ir(ir.function("handler", PARAMETERS), "handler"), emitter.traits)
     return _handlers[form]

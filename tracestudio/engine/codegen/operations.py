@@ -37,9 +37,6 @@ class Emitter(Warp):
     def read(self, leaf: Leaf) -> Value:
         """A register, in any type of its width."""
 
-    @abstractmethod
-    def write(self, leaf: Leaf, value: Value) -> None: ...
-
     def fetch(self, bound: Bound) -> Any:
         if isinstance(bound, Leaf):
             if bound.kind == "register":

@@ -36,6 +36,7 @@ class Traits:
     meets: bool = False
     changes_state: bool = False  # it cannot be repeated without effect
     reads_clock: bool = False
+    waits: bool = False  # for other warps
     leaves_early: bool = False  # it can fault or wait
 
     @property
@@ -202,6 +203,7 @@ class Warp(ABC):
 
     def retry(self, condition: Value) -> None:
         """If `condition` holds for an active lane, let others run, then start the instruction afresh."""
+        self.traits.waits = True
         self.leave_if(self.any(condition), Status.RETRY)
 
     def meet(self, members: Operand = FULL_MASK, *values: Value) -> tuple[Value, list[Value]]:

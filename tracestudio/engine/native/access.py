@@ -45,6 +45,7 @@ _STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
     MACHINE.fields[name][1]  # type: ignore[index]
     for name in ("staging", "hosts", "lane_addresses", "nowhere")
 )
+ACTIONS = ("load", "store", "locate")
 _LOAD, _STORE, _LOCATE = range(3)
 _SPACE_BITS = 0xFF << 16
 
@@ -138,6 +139,25 @@ def _move_within(
 
 
 @inlined
+def _move_local(machine: Any, warp: Any, mask: int, shift: int, offsets: int, size: int, action: int) -> bool:
+    """Like `_move_within`, in each lane's own stack."""
+    stacks, stride = warp.local, machine.local_bytes
+    while mask and stride:
+        lane = first_lane(mask)
+        mask &= mask - 1
+        offset = read64(offsets + 8 * lane) + shift
+        if offset < 0 or offset > warp.stack_top[lane] - size or offset & size - 1:
+            return False
+        if size == 4:  # a constant size makes the copy one move
+            _move_lane(machine, lane, stacks + lane * stride + offset, word(4), action)
+        elif size == 8:
+            _move_lane(machine, lane, stacks + lane * stride + offset, word(8), action)
+        else:
+            _move_lane(machine, lane, stacks + lane * stride + offset, size, action)
+    return stride > 0
+
+
+@inlined
 def _is_contiguous(offsets: int, size: int) -> bool:
     first, differs = read64(offsets), word(0)
     if read64(offsets + 8 * (LANES - 1)) != first + size * (LANES - 1):
@@ -211,7 +231,7 @@ def _record_values(machine: Any, mask: int, data: int, size: int, action: int) -
 def _lane_by_lane(
     machine: Any, warp: Any, site: Any, mask: int, base: int, offsets: int, request: int, action: int
 ) -> int:
-    """The general case: lanes in several allocations or spaces, local memory, and faults."""
+    """The general case: lanes in several allocations or spaces, and faults."""
     size, kind, spaces, rest = request & 0xFFFF, request >> 24 & 0xFF, word(0), mask
     width = FULL_MASK if request & NARROW_ADDRESS else -1
     while rest:
@@ -243,10 +263,7 @@ def _lane_by_lane(
     while rest and action != _LOCATE:
         lane = first_lane(rest)
         rest &= rest - 1
-        if size == 4:  # a constant size makes the copy one move
-            _move_lane(machine, lane, machine.hosts[lane], word(4), action)
-        else:
-            _move_lane(machine, lane, machine.hosts[lane], size, action)
+        _move_lane(machine, lane, machine.hosts[lane], size, action)
     if machine.recording and not request & UNRECORDED and request >> 16 & 0xFF != Space.PARAM:
         spaces &= ~(1 << Space.PARAM.value)
         while spaces:
@@ -262,17 +279,22 @@ def _lane_by_lane(
 
 
 @inlined
-def _access(warp_address: int, site_address: int, mask: int, base: int, offsets: int, request: int, action: int) -> int:
+def access(warp_address: int, site_address: int, mask: int, base: int, offsets: int, request: int, action: int) -> int:
+    """Return 0 after a fault.
+
+    A load returns the address of the 32 lanes' values, one after another. A store takes them from `MACHINE.staging`.
+    Locating puts each lane's host address in `MACHINE.hosts`.
+    """
     warp, site = warp_at(warp_address, 0), site_at(site_address, 0)
     machine = machine_at(warp.machine, 0)
     size, lead = request & 0xFFFF, base + read64(offsets + 8 * first_lane(mask))
     space, window = _classify(request >> 16 & 0xFF, lead)
-    if space == Space.LOCAL or space == Space.PARAM:
-        return _lane_by_lane(machine, warp, site, mask, base, offsets, request, action)
-    start, extent, host = _region(machine, warp, site, space, lead - window, request >> 24 & 0xFF, word(0))
+    start, extent, host = _region(machine, warp, site, space, lead - window, request >> 24 & 0xFF, first_lane(mask))
     shift, limit, data = base - window - start, extent - size, word(machine) + _STAGING
     offset = lead - window - start
-    if limit < 0 or start & size - 1:
+    if space == Space.LOCAL:
+        moved = _move_local(machine, warp, mask, shift, offsets, size, action)
+    elif limit < 0 or start & size - 1 or space == Space.PARAM:
         moved = False
     elif action == _LOAD and mask == FULL_MASK and _is_contiguous(offsets, size):
         moved = offset >= 0 and offset <= extent - LANES * size and not offset & size - 1
@@ -289,26 +311,10 @@ def _access(warp_address: int, site_address: int, mask: int, base: int, offsets:
         moved = size == 1 and _move_within(machine, mask, shift, offsets, limit, host, word(1), action)
     if not moved:
         return _lane_by_lane(machine, warp, site, mask, base, offsets, request, action)
-    if machine.recording and not request & UNRECORDED:
+    if machine.recording and not request & UNRECORDED and request >> 16 & 0xFF != Space.PARAM:
+        if request >> 16 & 0xFF != space and space != Space.GLOBAL:
+            request &= ~KNOWN_PATTERN  # fused code takes a generic address for a global one
         _record(machine, site, mask, base - window, offsets, request & ~_SPACE_BITS | space << 16)
         if machine.memory_values:
             _record_values(machine, mask, data, size, action)
     return data
-
-
-@native
-def load(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
-    """Return the address of the 32 lanes' values, one after another, or 0 after a fault."""
-    return _access(warp, site, mask, base, offsets, request, word(_LOAD))
-
-
-@native
-def store(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
-    """Store the values in `MACHINE.staging`. Return 0 after a fault."""
-    return _access(warp, site, mask, base, offsets, request, word(_STORE))
-
-
-@native
-def locate(warp: int, site: int, mask: int, base: int, offsets: int, request: int) -> int:
-    """Put each lane's host address in `MACHINE.hosts`. Return 0 after a fault."""
-    return _access(warp, site, mask, base, offsets, request, word(_LOCATE))

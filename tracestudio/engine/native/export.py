@@ -1,7 +1,11 @@
-"""Turn the Numba routines into one LLVM module with plain C entry points. Only a cold cache imports this."""
+"""Compile one Numba routine to LLVM bitcode with plain C entry points: `python -m ... advance|access`.
+
+It runs in a process of its own, where Numba's optimiser can be off; the loader optimises the result once.
+"""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -9,36 +13,37 @@ from numba import types
 
 from tracestudio.engine.native import access, scheduler
 
-_ENTRY_POINTS: dict[str, Any] = {
-    "advance": scheduler.advance,
-    "load": access.load,
-    "store": access.store,
-    "locate": access.locate,
+# A routine, and its entry points, each with the constants that it passes last.
+_ROUTINES: dict[str, tuple[Any, dict[str, list[int]]]] = {
+    "advance": (scheduler.advance, {"advance": []}),
+    "access": (access.access, {name: [number] for number, name in enumerate(access.ACTIONS)}),
 }
 
 
-def native_module() -> Any:
-    wrappers, bodies = [], []
-    for name, routine in _ENTRY_POINTS.items():
-        arity = routine.py_func.__code__.co_argcount
-        routine.compile(types.int64(*[types.int64] * arity))
-        (compiled,) = routine.overloads.values()
-        bodies.append(compiled.library.get_llvm_str())
-        words = ", ".join(f"i64 %a{index}" for index in range(arity))
-        # Numba's own convention: a pointer for the result and one for an exception, which these routines never raise.
-        wrappers.append(f"""
-            declare i32 @"{compiled.fndesc.mangled_name}"(ptr, ptr, {words})
-            define i64 @{name}({words}) {{
+def bitcode(routine: Any, entry_points: dict[str, list[int]]) -> bytes:
+    arity = routine.py_func.__code__.co_argcount
+    routine.compile(types.int64(*[types.int64] * arity))
+    (compiled,) = routine.overloads.values()
+    # Numba's own convention: a pointer for the result and one for an exception, which these routines never raise.
+    body = f'@"{compiled.fndesc.mangled_name}"'
+    text = f"declare i32 {body}(ptr, ptr{', i64' * arity})"
+    for name, constants in entry_points.items():
+        words = [f"i64 %a{index}" for index in range(arity - len(constants))]
+        text += f"""
+            define i64 @{name}({", ".join(words)}) {{
                 %result = alloca i64
                 %exception = alloca ptr
-                call i32 @"{compiled.fndesc.mangled_name}"(ptr %result, ptr %exception, {words})
+                call i32 {body}(ptr %result, ptr %exception, {", ".join(words + [f"i64 {each}" for each in constants])})
                 %value = load i64, ptr %result
                 ret i64 %value
-            }}""")
-    module = llvm.parse_assembly("\n".join(wrappers))
-    for body in bodies:
-        module.link_in(llvm.parse_assembly(body))
+            }}"""
+    module = llvm.parse_assembly(text)
+    module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name not in _ENTRY_POINTS and not symbol.name.startswith("llvm."):
+        if not symbol.is_declaration and symbol.name not in entry_points and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
-    return module
+    return module.as_bitcode()
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(bitcode(*_ROUTINES[sys.argv[1]]))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.layout import MAX_PATHS, NO_JOIN, PATH, PathState, Status
+from tracestudio.engine.layout import MAX_PATHS, NO_JOIN, PATH, Control, PathState, Status
 from tracestudio.engine.native.pointers import copy, inlined, native, path_of, step_at, word
 from tracestudio.engine.native.state import top_path
 from tracestudio.trace.columns import LANES
@@ -47,7 +47,9 @@ def open_join(warp: Any, pc: int, calls: int) -> None:
     """End the running path. The paths that are pushed next meet at `pc`."""
     path, index = top_path(warp), join_of_top(warp)
     already_open = index >= 0 and path_of(warp, index).pc == pc and path_of(warp, index).calls == calls
-    if pc == NO_JOIN or already_open or warp.path_count >= MAX_PATHS - LANES - 2:
+    no_room = warp.path_count >= MAX_PATHS - LANES - 2
+    warp.irregular |= no_room
+    if pc == NO_JOIN or already_open or no_room:
         warp.path_count -= 1
     else:
         path.pc, path.calls = pc, calls
@@ -165,6 +167,8 @@ def choose_path(machine: Any, warp: Any) -> int:
             _wake_spinners(warp)
             path = path_of(warp, join)
             path.mask &= ~arrived
+            step = step_at(machine.steps, path.pc)
+            warp.irregular |= step.control != Control.EXIT or step.guard >= 0
             push(warp, path.pc, arrived, path.calls)
         elif _wake_spinners(warp):
             return Status.YIELD.value

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.layout import JOIN_AT_RETURN, NO_JOIN, STATUS_SHIFT, WARP, Control, Fault, PathState, Status
+from tracestudio.engine.layout import (
+    CHUNK_INSTRUCTIONS,
+    JOIN_AT_RETURN,
+    NO_JOIN,
+    STATUS_SHIFT,
+    WARP,
+    Control,
+    Fault,
+    PathState,
+    Status,
+)
 from tracestudio.engine.native.barriers import arrive, exit_lanes
 from tracestudio.engine.native.calls import enter, leave, return_pc
 from tracestudio.engine.native.paths import choose_path, join_pc, open_join, push
@@ -51,6 +61,22 @@ def _dump_registers(machine: Any, warp: Any, step: Any, pc: int, mask: int) -> N
         dump.run, dump.instruction, dump.register, dump.mask = machine.run_count, pc, operand.register, mask
         for lane in range(LANES):
             dump.lanes[lane] = lane_value(warp, operand, lane) if mask >> lane & 1 else 0
+
+
+@native
+def _keeps_patterns(warp: Any, checks: int, mask: int) -> bool:
+    """`checks` holds rows of a register's offset, its size and 32 lane offsets, and ends with -1."""
+    while read64(checks) >= 0:
+        register, size, lead = warp.registers + read64(checks), read64(checks + 8), first_lane(mask)
+        base = read64(register + lead * size) - read64(checks + 16 + 8 * lead)
+        for lane in range(LANES):
+            if (
+                mask >> lane & 1
+                and read64(register + lane * size) - read64(checks + 16 + 8 * lane) - base << 64 - 8 * size
+            ):
+                return False
+        checks += 8 * (2 + LANES)
+    return True
 
 
 @inlined
@@ -134,6 +160,7 @@ def _wait_for_partners(warp: Any, pc: int, lanes: int) -> None:
         members, alike = read32(word(warp) + _MEMBERS + 4 * first_lane(lanes)), word(0)
         for lane in range(LANES):
             alike |= word(warp.members[lane] == members) << lane & lanes
+        warp.irregular |= alike != lanes
         waiting = push(warp, pc, alike, calls)
         waiting.state, waiting.members = PathState.AT_MEET.value, members
         lanes &= ~alike
@@ -189,6 +216,8 @@ def _run_path(machine: Any, warp: Any) -> int:
             if pc == join:
                 warp.path_count -= 1
                 return Status.OK.value
+            if machine.clock >= machine.chunk_end or machine.access_count >= CHUNK_INSTRUCTIONS:
+                return Status.CHUNK_FULL.value
             fused = step.fused[warp.irregular]
             if fused and machine.clock < machine.limit and not stepwise:
                 result = call(fused, machine, warp, registers, mask, pc, join)
@@ -201,10 +230,9 @@ def _run_path(machine: Any, warp: Any) -> int:
                     path.pc = pc
                     _end_run(machine, warp, first, pc + 1, mask, mask, paths, calls)
                     return status
-            elif machine.clock >= machine.chunk_end or machine.access_count >= machine.access_mark:
-                return Status.CHUNK_FULL.value
             else:
-                step.executions += 1
+                step.executions[warp.irregular] += 1
+                machine.unfused += step.block_length
 
         status, taken = word(Status.OK.value), mask
         if step.guard >= 0:
@@ -219,6 +247,8 @@ def _run_path(machine: Any, warp: Any) -> int:
                 status = Status.STOPPED.value
         if step.handler and taken and status == Status.OK:
             status = call(step.handler, machine, warp, registers, taken, pc, step.operands)
+            if step.pattern_checks and not _keeps_patterns(warp, step.pattern_checks, mask):
+                warp.irregular = 1
             if machine.register_values and status == Status.OK:
                 _dump_registers(machine, warp, step, pc, taken)
         if status != Status.OK:

@@ -1,0 +1,77 @@
+"""Join fused blocks into one function, which can be entered at any of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from tracestudio.engine.codegen.builder import Builder
+from tracestudio.engine.codegen.fused import ALL_REGISTERS, FusedEmitter, Geometry
+from tracestudio.engine.codegen.shapes import Facts
+from tracestudio.engine.codegen.value import Value, constant
+from tracestudio.engine.codegen.warp import PARAMETERS
+from tracestudio.engine.layout import CHUNK_INSTRUCTIONS, Control, Status
+from tracestudio.engine.program import Block, Program
+from tracestudio.ptx.types import S64, U32
+
+
+def _emit_branch(emitter: FusedEmitter, block: Block, guard: Value | None) -> None:
+    """Follow a branch that all lanes take or none does. Anything else is the scheduler's."""
+    ir, pc = emitter.ir, block.end - 1
+    step = emitter.program.steps[pc]
+
+    def go(target: int, taken: Value) -> None:
+        emitter.end_run(pc, taken)
+        ir.do(f"br label %arrive{target}")
+
+    if not step.control:
+        ir.do(f"br label %arrive{block.end}" if step.falls_through else "unreachable")
+        return
+    outcomes = [(step.targets[0], emitter.mask)] if step.control == Control.BRANCH else []
+    if guard is None and outcomes:
+        go(*outcomes[0])
+        return
+    if guard is not None:
+        for target, taken in [*outcomes, (block.end, constant(U32, 0))]:
+            chosen, other = ir.name("edge"), ir.name("other")
+            is_taken = taken is emitter.mask
+            holds = (guard if is_taken else ~guard) if guard.is_uniform else emitter.where(guard) == taken
+            ir.branch(holds.ref, chosen, other)
+            ir.start(chosen)
+            go(target, taken)
+            ir.start(other)
+    emitter.return_to_scheduler(Status.PART_WAY, pc)
+
+
+def fused_function(
+    program: Program, geometry: Geometry, facts: Facts, chosen: Collection[int], recording: bool, exact: bool
+) -> str:
+    """The IR of `fused`, for the `chosen` blocks. Its last argument is the pc of the running path's join."""
+    blocks = [(index, program.blocks[index]) for index in sorted(chosen)]
+    joins = {block.join for block in program.blocks if len(block.successors) > 1}
+    joins |= {block.end for block in program.blocks if program.steps[block.end - 1].control >= Control.BARRIER}
+    joins |= {
+        block.end
+        for block in program.blocks
+        if program.steps[block.end - 1].guard and not program.steps[block.end - 1].targets
+    }
+    with Builder().active() as ir:
+        emitter = FusedEmitter(ir, program, geometry, recording, exact)
+        cases = " ".join(f"i64 {block.start}, label %block{block.start}" for _, block in blocks)
+        ir.do(f"switch i64 %pc, label %nowhere [{cases}]\nnowhere:\nunreachable")
+        for index, block in blocks:
+            ir.start(f"block{block.start}")
+            protected = ALL_REGISTERS if exact else facts.protected[index]
+            _emit_branch(emitter, block, emitter.emit_block(block, facts.shapes[index], protected))
+        for index in sorted({successor for _, block in blocks for successor in block.successors}):
+            start = program.blocks[index].start
+            ir.start(f"arrive{start}")
+            if index in chosen:
+                goes_on = emitter.get("machine", "clock").view(S64) < emitter.get("machine", "limit").view(S64)
+                if recording:
+                    goes_on &= emitter.get("machine", "access_count") < CHUNK_INSTRUCTIONS
+                if start in joins:
+                    goes_on &= emitter.join != start
+                ir.branch(goes_on.ref, f"block{start}", f"pause{start}", likely=True)
+                ir.start(f"pause{start}")
+            emitter.return_to_scheduler(Status.OK, start)
+    return ir.function("fused", PARAMETERS)
