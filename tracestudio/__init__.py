@@ -12,6 +12,9 @@ __version__ = "0.1.0"
 # Imported on first use, so that the window and `--help` start without the engine.
 _LAZY = {
     "load": "api.loading",
+    "open": "api.runs",
+    "read_launch_file": "io.launch_file",
+    "run_job": "api.jobs",
     "Module": "api.module",
     "Run": "api.runs",
     "Trace": "api.runs",

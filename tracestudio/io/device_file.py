@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tracestudio import options
-from tracestudio.io.text import read_toml
+from tracestudio.io.text import read_toml, write_toml
 from tracestudio.trace.device import Device
 
 FORMAT = 1
 
 
-def read_device(path: Path) -> Device:
-    return options.build(Device, {"name": path.stem, **read_toml(path, FORMAT)}, str(path))
+def edited(device: Device, fields: Mapping[str, Any], owner: str) -> Device:
+    return options.build(Device, {**dataclasses.asdict(device), **fields}, owner) if fields else device
+
+
+def read_device(path: Path, find_preset: Callable[[str], Device] = lambda name: Device()) -> Device:
+    """The fields that the file leaves out are those of its `preset`, or else the defaults."""
+    fields = {"name": path.stem, **read_toml(path, FORMAT)}
+    base = find_preset(str(fields.pop("preset"))) if "preset" in fields else Device()
+    return edited(base, fields, str(path))
+
+
+def write_device(device: Device, path: Path) -> None:
+    write_toml(path, dataclasses.asdict(device), FORMAT)

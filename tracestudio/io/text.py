@@ -6,7 +6,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from tracestudio.errors import SourceError
+from tracestudio.io.replacing import replacing
 
 
 def read_text(path: Path) -> str:
@@ -22,7 +25,14 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
         content = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SourceError(f"this is not valid TOML: {error}", str(path)) from None
+    except (RecursionError, ValueError):
+        raise SourceError("this TOML is nested too deeply, or has too long a number", str(path)) from None
     version = content.pop("format", newest_format)
     if not isinstance(version, int) or version > newest_format:
         raise SourceError(f"it has format {version}, and this TraceStudio reads up to {newest_format}", str(path))
     return content
+
+
+def write_toml(path: Path, content: dict[str, Any], format: int) -> None:
+    with replacing(path) as file:
+        tomli_w.dump({"format": format, **content}, file)

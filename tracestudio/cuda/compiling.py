@@ -1,0 +1,109 @@
+"""CUDA source to PTX: through NVRTC, or through nvcc if it has host code. Results are cached."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tracestudio.cuda import host_sources, nvrtc
+from tracestudio.cuda.compiler_flags import Flags, parse_flags
+from tracestudio.cuda.includes import HEADERS, STANDARD_HEADERS, reachable_headers
+from tracestudio.cuda.toolkit import find_nvcc
+from tracestudio.errors import LaunchError, SourceError
+from tracestudio.paths import cache_folder
+from tracestudio.progress import Progress, silent
+
+_CACHE_FORMAT = 1
+_ERROR = re.compile(
+    r"^(?P<file>.+?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): (?:catastrophic |fatal )?error[^:\n]*: ",
+    re.MULTILINE,
+)
+_HOST_CODE = re.compile(r"host (?:function|variable)s? (?:is|are) not allowed|considered a host (?:function|variable)")
+_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
+_MAX_LOG_LINES = 40
+_GET_NVCC = "needs nvcc: put it on PATH, or pip install 'tracestudio[nvcc]'"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path  # absolute
+    text: str
+    flags: Sequence[str]  # as nvcc takes them
+    architecture: int  # the device's, such as 90
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    log: str  # warnings
+    symbol: str  # of the instance that was asked for
+
+
+def compile_source(source: Source, instance: str = "", progress: Progress = silent) -> Compiled:
+    """`instance` names a kernel template's instance to add, such as `scale<float, 4>`."""
+    if not re.fullmatch(r"[\w\s:<>,*&()+.'-]*", instance):
+        raise LaunchError(f"{instance!r} is not a kernel's name")
+    flags = parse_flags(source.flags, source.architecture)
+    entry = _cache_entry(source, flags, instance)
+    if entry:
+        with contextlib.suppress(OSError, ValueError):
+            digest, _, content = entry.read_bytes().partition(b"\n")
+            if digest.decode() == hashlib.sha256(content).hexdigest():
+                return Compiled(*json.loads(content))
+    progress(f"Compiling {source.path.name}", None)
+    compiled = _compile(source, flags, instance, progress)
+    if entry and entry == _cache_entry(source, flags, instance):  # no header changed meanwhile
+        with contextlib.suppress(OSError):
+            content = json.dumps(compiled).encode()
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+    return compiled
+
+
+def _cache_entry(source: Source, flags: Flags, instance: str) -> Path | None:
+    folders = [source.path.parent, *flags.includes, HEADERS, STANDARD_HEADERS]
+    headers = reachable_headers("".join(f'#include "{name}"\n' for name in flags.preincludes) + source.text, folders)
+    if headers is None:
+        return None
+    compilers = [(path, path.stat().st_mtime_ns) for path in (nvrtc.find_library(), find_nvcc()) if path]
+    key = repr((_CACHE_FORMAT, source.path, source.text, flags, instance, headers, compilers))
+    return cache_folder() / "ptx" / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def _compile(source: Source, flags: Flags, instance: str, progress: Progress) -> Compiled:
+    if nvrtc.find_library():
+        folders = [source.path.parent, *flags.includes, HEADERS, STANDARD_HEADERS]
+        ptx, log, symbol = nvrtc.compile_to_ptx(source.text, source.path, folders, flags, instance)
+        if ptx:
+            return Compiled(ptx, log, symbol)
+        missing = _MISSING_HEADER.search(log)
+        if not missing and not _HOST_CODE.search(log):
+            raise _error_from(log, source, instance)
+        if not find_nvcc():
+            advice = "a header of the host's C++ library" if missing else "a file with host code"
+            error = _error_from(log[log.rfind("\n", 0, (missing or _HOST_CODE.search(log)).start()) + 1 :], source, "")
+            cause = f"cannot find the header {missing[1]}" if missing else "this is host code"
+            raise SourceError(f"{cause}; {advice} {_GET_NVCC}", error.file, error.line)
+    elif not find_nvcc():
+        raise SourceError(f"NVIDIA has no NVRTC for this platform, so CUDA source {_GET_NVCC}", str(source.path))
+    ptx, log, symbol = host_sources.compile_to_ptx(source.text, source.path, flags, instance, progress)
+    if not ptx:
+        raise _error_from(log, source, instance)
+    return Compiled(ptx, log, symbol)
+
+
+def _error_from(log: str, source: Source, instance: str) -> SourceError:
+    """At the first error's line, with the rest of the compiler's words after it."""
+    first = _ERROR.search(log)
+    lines = log[first.end() if first else 0 :].strip().splitlines()
+    cause = "\n".join(lines[:_MAX_LOG_LINES]) or "the compiler failed without a message"
+    if instance:
+        cause = f"cannot instantiate {instance}: {cause}"
+    if not first or not (first["file"] == str(source.path) or Path(first["file"]).is_file()):
+        return SourceError(cause, str(source.path))
+    return SourceError(cause, first["file"], int(first["line"] or first["gcc_line"]))

@@ -1,0 +1,60 @@
+"""Read kernels' declarations from CUDA source, for the parameter names that PTX leaves out."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from tracestudio.io.launch_values import split_outside_brackets
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_PARENTHESES = r"\(((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+)\)"
+_QUALIFIERS = re.compile(r"\b(?:__restrict__|__restrict|restrict|__grid_constant__|register)\b|\[\[.*?\]\]")
+_TYPE_WORDS = {"const", "volatile", "char", "short", "int", "long", "unsigned", "signed", "float", "double", "bool"}
+_TEMPLATE_KERNEL = re.compile(
+    rf"\btemplate\s*<([^;{{}}]+?)>[\w\s]*?\b__global__(?:\s|\b(?:void|static|inline)\b|__\w+__\s*{_PARENTHESES})*+"
+    r"(?P<name>\w+)\s*\("
+)
+
+
+class Declared(NamedTuple):
+    name: str  # empty for an unnamed parameter
+    type: str
+
+
+def without_comments(source: str) -> str:
+    """Strings go too, and every line keeps its number."""
+    return _COMMENT_OR_STRING.sub(lambda match: " " + "\n" * match[0].count("\n"), source)
+
+
+def declared_parameters(source: str, kernel: str, count: int, near_line: int) -> list[Declared] | None:
+    """The parameters of the definition of `kernel` that has `count` of them and lies nearest a line."""
+    code, name = without_comments(source), kernel.partition("<")[0].rpartition("::")[2]
+    definitions = [
+        (abs(code.count("\n", 0, match.start()) + 1 - near_line), parts)
+        for match in re.finditer(rf"\b{re.escape(name)}\s*(?:<[^;(){{}}]*>\s*)?{_PARENTHESES}\s*\{{", code)
+        if len(parts := split_outside_brackets(match[1])) == count
+    ]
+    return [_declared(part) for part in min(definitions)[1]] if definitions else None
+
+
+def declared_variable(source: str, variable: str) -> str:
+    """The type of a __device__ or __constant__ variable, or of its elements; empty if it is not found."""
+    name = re.escape(variable.rpartition("::")[2])
+    match = re.search(rf"\b__(?:device|constant|managed)__([\w\s:]+?)\b{name}\s*[\[=;,]", without_comments(source))
+    return re.sub(r"\b(?:__device__|__constant__|__managed__|static)\b", "", match[1]).strip() if match else ""
+
+
+def template_kernels(source: str) -> dict[str, str]:
+    """The names of the kernel templates, each with its template parameters."""
+    return {match["name"]: " ".join(match[1].split()) for match in _TEMPLATE_KERNEL.finditer(without_comments(source))}
+
+
+def _declared(parameter: str) -> Declared:
+    text = " ".join(_QUALIFIERS.sub(" ", parameter.partition("=")[0]).split())
+    if pointer := re.search(r"\(\s*\*\s*(\w+)\s*\)", text):
+        return Declared(pointer[1], text.replace(pointer[0], "(*)"))
+    named = re.fullmatch(r"(.*[\s*&>])(\w+)\s*(\[.*\])?", text)
+    if not named or named[2] in _TYPE_WORDS or named[1].strip() == "const":
+        return Declared("", text)
+    return Declared(named[2], named[1].strip().replace(" *", "*") + "*" * bool(named[3]))

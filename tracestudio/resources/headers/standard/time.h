@@ -1,0 +1,2 @@
+#pragma once
+// clock and clock_t are built into NVRTC.
