@@ -1,0 +1,295 @@
+"""Rasters of memory accesses. Their channels are the lanes that load, that store and that make atomics."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.jit import compiled
+from tracestudio.trace.chunk import Chunk, active_addresses
+from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW, LANES, RANK_SHIFT, Space
+from tracestudio.trace.launch import Launch
+from tracestudio.trace.summary.pacing import Reals
+from tracestudio.trace.summary.raster import Raster, Window
+
+Integers = NDArray[np.int64]
+# A key is a space and an address in one number, so that one sorted table finds any allocation.
+_SPACE_SHIFT = 56
+_ADDRESS = (1 << _SPACE_SHIFT) - 1
+_SHARED, _TEXTURE, _OFFSET = int(Space.SHARED), int(Space.TEXTURE), (1 << RANK_SHIFT) - 1
+# A row of `touches`: what one chunk did in one interval. The last three columns count requests by kind.
+CHUNK, INTERVAL, LOW, HIGH, REQUESTS = range(5)
+TOUCH_COLUMNS = REQUESTS + 3
+_UNNAMED = {Space.GLOBAL: "unnamed memory", Space.SHARED: "dynamic shared", Space.LOCAL: "stack"}
+
+
+@compiled
+def _key(space: int, address: int) -> int:
+    offset = address & (_OFFSET if space == _SHARED else _ADDRESS)
+    return np.int64(0 if space == _TEXTURE else space & 7) << _SPACE_SHIFT | offset
+
+
+def key_of(space: int, address: int) -> int:
+    return int(_key.function(space, address))  # type: ignore[attr-defined]
+
+
+class Band(NamedTuple):
+    """The part of an allocation, a shared variable or a space that a launch touched."""
+
+    name: str
+    space: Space
+    origin: int  # the key of the allocation's first byte
+    low: int  # keys, the high one excluded
+    high: int
+    interval: int
+    requests: tuple[int, ...]  # by kind
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.space.name.lower()})"
+
+    def address(self, key: int) -> int:
+        return key & _ADDRESS
+
+
+class AddressMap:
+    """Cuts the keys into intervals at the ends of every allocation. Band `i` lies from y = i to i + 1."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._named: dict[int, tuple[str, str, tuple[int, ...]]] = {}
+        edges = {space << _SPACE_SHIFT for space in range(8)}
+        for region in launch.regions:
+            key = key_of(Space.CONST if CONST_WINDOW <= region.address < CODE_WINDOW else Space.GLOBAL, region.address)
+            self._named[key] = region.name, region.dtype, tuple(region.shape)
+            edges |= {key, key + region.size}
+        for name, offset, size in launch.code.shared_variables:
+            self._named[key := key_of(Space.SHARED, offset)] = name, "", ()
+            edges |= {key, key + size}
+        self.edges = np.array(sorted(edges), np.int64)
+        self.adopt(np.zeros((0, TOUCH_COLUMNS), np.int64))
+
+    def survey(self, chunk: Chunk, index: int) -> Integers:
+        """The chunk's rows of `touches`."""
+        table = np.zeros((len(self.edges), TOUCH_COLUMNS), np.int64)
+        table[:, CHUNK], table[:, INTERVAL], table[:, LOW] = index, np.arange(len(table)), np.iinfo(np.int64).max
+        _survey(chunk.accesses, chunk.offsets, self.edges, table)
+        return table[table[:, HIGH] > 0]
+
+    def adopt(self, touches: Integers) -> None:
+        self.touches = touches
+        ordered = touches[np.argsort(touches[:, INTERVAL], kind="stable")]
+        groups = np.split(ordered, np.flatnonzero(np.diff(ordered[:, INTERVAL])) + 1) if len(ordered) else []
+        self.bands = [self._band(group) for group in groups]
+        self._lows = np.array([band.low for band in self.bands], np.int64)
+        self._highs = np.array([band.high for band in self.bands], np.int64)
+
+    def _band(self, touches: Integers) -> Band:
+        interval, low, high = int(touches[0, INTERVAL]), int(touches[:, LOW].min()), int(touches[:, HIGH].max())
+        start, space = int(self.edges[interval]), Space(low >> _SPACE_SHIFT)
+        name, dtype, shape = self._named.get(start, (_UNNAMED.get(space, f"{space.name.lower()} memory"), "", ()))
+        origin = start if start in self._named or space != Space.GLOBAL else low // 256 * 256
+        requests = tuple(touches[:, REQUESTS:].sum(axis=0).tolist())
+        return Band(name, space, origin, low, max(high, low + 1), interval, requests, dtype, shape)
+
+    def band_of(self, key: int) -> int | None:
+        band = int(np.searchsorted(self._lows, key, "right")) - 1
+        return band if band >= 0 and key < self._highs[band] else None
+
+    def y_of(self, band: int, key: float) -> float:
+        return band + (key - self.bands[band].low) / (self.bands[band].high - self.bands[band].low)
+
+    def key_at(self, band: int, y: float) -> int:
+        low, high = self.bands[band].low, self.bands[band].high
+        return low + min(max(math.floor((y - band) * (high - low)), 0), high - low)
+
+    def describe(self, space: int, address: int) -> str:
+        """Such as "matrix + 4,096"."""
+        if (band := self.band_of(key := key_of(space, address))) is None:
+            return f"{address:#x}"
+        return f"{self.bands[band].name} + {key - self.bands[band].origin:,}"
+
+    def chunks_touching(self, low: int, high: int) -> Integers:
+        return np.unique(self.touches[(self.touches[:, LOW] < high) & (self.touches[:, HIGH] > low), CHUNK])
+
+    def keys_in(self, window: Window) -> tuple[int, int]:
+        first, last = (min(max(int(y), 0), len(self.bands) - 1) for y in (window.top, window.bottom))
+        return self.key_at(first, window.top), self.key_at(last, window.bottom) + 1
+
+    def paint_order(self, raster: Raster, chunk: Chunk) -> None:
+        """Bands down, positions across."""
+        columns = (access_positions(chunk) // int(raster.cell[0])) - raster.column
+        columns[columns >= raster.values.shape[2]] = -1
+        rows, repeats = _distinct(chunk.accesses, columns)
+        _paint_order(
+            raster.values, raster.frame, chunk.accesses, chunk.offsets, rows, repeats, columns, self._lows, self._highs
+        )
+
+
+def paint_buffer(raster: Raster, chunk: Chunk, band: Band, item_bytes: int, width: int) -> None:
+    """One band as a matrix of `width` elements a row."""
+    rows, repeats = _distinct(chunk.accesses, np.zeros(len(chunk.accesses), np.int64))
+    layout = band.origin, band.low, band.high, item_bytes, width
+    _paint_buffer(raster.values, raster.frame, chunk.accesses, chunk.offsets, rows, repeats, layout)
+
+
+def access_positions(chunk: Chunk) -> Integers:
+    lengths = chunk.runs["length"].astype(np.int64)
+    shifts = chunk.start + np.cumsum(lengths) - lengths - chunk.runs["first"]
+    return shifts.take(chunk.accesses["run"]) + chunk.accesses["instruction"]
+
+
+@compiled
+def _reach(accesses: Any, offsets: Any) -> Integers:
+    """Each access's lowest key, and the key after its last byte."""
+    reach, lanes = np.empty((len(accesses), 2), np.int64), np.empty(LANES, np.int64)
+    known = np.full((256, 3), 1 << 40)  # a pattern, and its least and greatest offset
+    for row in range(len(accesses)):
+        access = accesses[row]
+        slot = (access.pattern ^ access.pattern >> 5) & 255
+        if known[slot, 0] != access.pattern:
+            least = greatest = access.base
+            for lane in range(active_addresses(access, offsets, lanes)):
+                least, greatest = min(least, lanes[lane]), max(greatest, lanes[lane])
+            known[slot, 0], known[slot, 1], known[slot, 2] = access.pattern, least - access.base, greatest - access.base
+        reach[row, 0] = _key(access.space, access.base + known[slot, 1])
+        reach[row, 1] = _key(access.space, access.base + known[slot, 2]) + access.size
+    return reach
+
+
+@compiled
+def _find(starts: Integers, key: int) -> int:
+    """The last of `starts` that is at most `key`, or -1."""
+    low, high = 0, len(starts)
+    while low < high:
+        middle = (low + high) >> 1
+        if starts[middle] <= key:
+            low = middle + 1
+        else:
+            high = middle
+    return low - 1
+
+
+@compiled
+def _survey(accesses: Any, offsets: Any, edges: Integers, table: Integers) -> None:
+    reach, lanes = _reach(accesses, offsets), np.empty(LANES, np.int64)
+    counted = np.full(len(edges), -1)
+    for row in range(len(accesses)):
+        access, low, high = accesses[row], reach[row, 0], reach[row, 1]
+        interval = _find(edges, low)
+        whole = low < high and interval + 1 < len(edges) and high <= edges[interval + 1]
+        for lane in range(1 if whole else active_addresses(access, offsets, lanes)):
+            if not whole:
+                low = _key(access.space, lanes[lane])
+                high, interval = low + access.size, _find(edges, low)
+            table[interval, LOW], table[interval, HIGH] = (
+                min(table[interval, LOW], low),
+                max(table[interval, HIGH], high),
+            )
+            table[interval, REQUESTS + min(access.kind, 2)] += counted[interval] != row
+            counted[interval] = row
+
+
+@compiled
+def _touching(accesses: Any, offsets: Any, low: int, high: int) -> NDArray[np.bool_]:
+    reach, lanes = _reach(accesses, offsets), np.empty(LANES, np.int64)
+    found = np.zeros(len(accesses), np.bool_)
+    for row in range(len(accesses)):
+        if low <= reach[row, 0] < reach[row, 1] <= high:
+            found[row] = True
+        elif reach[row, 0] < high and reach[row, 1] > low:
+            for lane in range(active_addresses(accesses[row], offsets, lanes)):
+                key = _key(accesses[row].space, lanes[lane])
+                found[row] |= key < high and key + accesses[row].size > low
+    return found
+
+
+def touching(chunk: Chunk, low: int, high: int) -> NDArray[np.bool_]:
+    """Which accesses have a lane between two keys."""
+    return _touching(chunk.accesses, chunk.offsets, low, high)
+
+
+@compiled
+def _distinct(accesses: Any, columns: Integers) -> tuple[Integers, Integers]:
+    """The rows with a column, less most repeats within a column, and how often each stands."""
+    rows, repeats = np.empty(len(accesses), np.int64), np.empty(len(accesses), np.int64)
+    seen, count = np.full(4096, -1), 0
+    for row in range(len(accesses)):
+        if columns[row] < 0:
+            continue
+        access = accesses[row]
+        slot = ((access.base >> 2) + 1021 * access.instruction) & 4095
+        if seen[slot] >= 0 and columns[rows[seen[slot]]] == columns[row]:
+            other = accesses[rows[seen[slot]]]
+            if (other.base, other.pattern, other.instruction, other.space, other.kind, other.mask) == (
+                (access.base, access.pattern, access.instruction, access.space, access.kind, access.mask)
+            ):
+                repeats[seen[slot]] += 1
+                continue
+        seen[slot], rows[count], repeats[count] = count, row, 1
+        count += 1
+    return rows[:count], repeats[:count]
+
+
+@compiled
+def _paint_order(
+    values: Reals,
+    frame: Any,
+    accesses: Any,
+    offsets: Any,
+    rows: Integers,
+    repeats: Integers,
+    columns: Integers,
+    lows: Integers,
+    highs: Integers,
+) -> None:
+    _, top, _, per_y = frame
+    height, lanes = values.shape[1], np.empty(LANES, np.int64)
+    low = high = 0
+    start = scale = 0.0
+    for index in range(len(rows)):
+        access, column = accesses[rows[index]], columns[rows[index]]
+        kind, held_row, held = min(access.kind, 2), 0, 0
+        for lane in range(active_addresses(access, offsets, lanes)):
+            key = _key(access.space, lanes[lane])
+            if not low <= key < high:
+                band = _find(lows, key)
+                if band < 0:
+                    continue
+                low, high = lows[band], highs[band]
+                start, scale = band * per_y - top, per_y / (high - low)
+            begin = start + (key - low) * scale
+            end = min(begin + access.size * scale, height)
+            if end <= 0 or begin >= height:
+                continue
+            row = int(max(begin, 0.0))
+            if row != held_row:
+                values[kind, held_row, column] += held * repeats[index]
+                held_row, held = row, 0
+            held += 1
+            for further in range(row + 1, int(end)):
+                values[kind, further, column] += repeats[index]
+        if held:
+            values[kind, held_row, column] += held * repeats[index]
+
+
+@compiled
+def _paint_buffer(
+    values: Reals, frame: Any, accesses: Any, offsets: Any, rows: Integers, repeats: Integers, layout: Any
+) -> None:
+    left, top, per_x, per_y = frame
+    origin, low, high, item_bytes, width = layout
+    lanes = np.empty(LANES, np.int64)
+    for index in range(len(rows)):
+        access = accesses[rows[index]]
+        for lane in range(active_addresses(access, offsets, lanes)):
+            key = _key(access.space, lanes[lane])
+            if low <= key < high:
+                for element in range((key - origin) // item_bytes, (key - origin + access.size - 1) // item_bytes + 1):
+                    x, y = element % width * per_x - left, element // width * per_y - top
+                    if 0 <= x < values.shape[2] and 0 <= y < values.shape[1]:
+                        values[min(access.kind, 2), int(y), int(x)] += repeats[index]

@@ -1,0 +1,146 @@
+"""Build a launch's summary in two passes over its chunks: one finds the extents, and one paints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.jit import compiled
+from tracestudio.progress import Progress, silent
+from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.columns import LANES, Space
+from tracestudio.trace.launch import Launch
+from tracestudio.trace.summary import lanes
+from tracestudio.trace.summary.addresses import TOUCH_COLUMNS, AddressMap
+from tracestudio.trace.summary.pacing import Pacing, Reals, Runs, grown
+from tracestudio.trace.summary.raster import Plane, Raster, Window
+from tracestudio.trace.summary.schedule import place_blocks
+
+VERSION = 1
+# The rows of "block_totals". The first three are those of a raster of lanes.
+BYTES, FIRST_POSITION = 3, 4
+_SAVED_FROM = 1 << 24
+_GLOBAL = int(Space.GLOBAL)
+
+Arrays = dict[str, NDArray[Any]]
+Reader = Callable[[int], tuple[Chunk, Runs]]
+
+
+@compiled
+def _run_bytes(accesses: Any, lanes: Any, runs: int) -> Reals:
+    totals = np.zeros(runs)
+    for row in range(len(accesses)):
+        if accesses[row].space == _GLOBAL:
+            totals[accesses[row].run] += np.int64(lanes[row]) * accesses[row].size
+    return totals
+
+
+def global_bytes(chunk: Chunk) -> Reals:
+    """What each run reads and writes in global memory."""
+    return _run_bytes(chunk.accesses, lanes.active_lanes(chunk.accesses), len(chunk.runs))
+
+
+@compiled
+def _total(runs: Any, active: Any, moved: Reals, positions: Any, block_warps: int, totals: Reals) -> None:
+    for row in range(len(runs)):
+        block = runs[row].warp // block_warps
+        if not totals[0, block]:
+            totals[FIRST_POSITION, block] = positions[row]
+        totals[0, block] += runs[row].length
+        totals[1, block] += np.int64(runs[row].length) * active[row]
+        totals[2, block] = max(totals[2, block], LANES - active[row])
+        totals[BYTES, block] += moved[row]
+
+
+def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays, read: Reader) -> dict[str, Plane]:
+    """The planes that a summary holds.
+
+    "counters" follows the schedule's axis. Its first row has lanes; its second has bytes in place of lanes.
+    """
+    positions, starts = arrays["chunk_positions"], arrays["block_starts"]
+    size, instructions = launch.warps_per_block, len(launch.code.instructions)
+    warps, steps = max(len(pacing.spans), 1) * size, float(pacing.spans.max(initial=1))
+    lines, line_places = lanes.source_lines(launch.code)
+
+    def of_warps(window: Window) -> list[int]:
+        return pacing.chunks_of(window.top // size, window.bottom // size)
+
+    def of_steps(window: Window) -> list[int]:
+        return pacing.chunks_of(window.top // size, window.bottom // size, window.left, window.right)
+
+    def of_addresses(window: Window) -> list[int]:
+        chunks = addresses.chunks_touching(*addresses.keys_in(window)) if addresses.bands else np.zeros(0, int)
+        return chunks[(positions[chunks] < window.right) & (positions[chunks + 1] > window.left)].tolist()
+
+    def paint_counters(raster: Raster, index: int) -> None:
+        chunk, runs = read(index)
+        records, moved = runs.records, global_bytes(chunk)
+        begins = runs.begins + starts.take(records["warp"] // size)
+        ends, rows = begins + records["length"], np.flatnonzero(moved)
+        lanes.spread(raster, np.zeros(len(runs)), begins, ends, lanes.active_lanes(records))
+        lanes.spread(raster, np.ones(len(rows)), begins[rows], ends[rows], moved[rows] / records["length"][rows])
+
+    def by_place(places: NDArray[np.int64], count: int) -> Plane:
+        def paint(raster: Raster, index: int) -> None:
+            lanes.paint_places(raster, read(index)[0].runs, places)
+
+        return Plane(Window(0, max(count, 1), 0, warps), paint, of_warps, peaks=True)
+
+    widest = max((band.high - band.low for band in addresses.bands), default=1)
+    over_time, launch_time = Window(0, steps, 0, warps), Window(0, float((starts + pacing.spans).max(initial=1)), 0, 2)
+    return {
+        "steps": Plane(over_time, lambda raster, index: lanes.paint_steps(raster, read(index)[1]), of_steps, True),
+        "traffic": Plane(launch_time, paint_counters, lambda _: range(len(pacing.bounds)), True, cells=(16384, 2)),
+        "lines": by_place(line_places, len(lines)),
+        "instructions": by_place(np.arange(instructions), instructions),
+        "addresses": Plane(
+            Window(0, max(positions[-1], 1), 0, max(len(addresses.bands), 1)),
+            lambda raster, index: addresses.paint_order(raster, read(index)[0]),
+            of_addresses,
+            finest=(1, 2.0 ** -math.ceil(math.log2(widest))),
+            cells=(1024, 1024),
+        ),
+    }
+
+
+def build(launch: Launch, progress: Progress = silent) -> Arrays:
+    pacing, addresses, count = Pacing(launch), AddressMap(launch), len(launch.chunks)
+    totals, touches, positions = np.zeros((5, 0)), [np.zeros((0, TOUCH_COLUMNS), np.int64)], [0]
+    for index, chunk in enumerate(launch.chunks):
+        progress("Summarising", 0.4 * index / count)
+        runs = pacing.consume(chunk)
+        totals = grown(totals, len(pacing.spans))
+        active = lanes.active_lanes(chunk.runs)
+        _total(chunk.runs, active, global_bytes(chunk), runs.positions, launch.warps_per_block, totals)
+        touches.append(addresses.survey(chunk, index))
+        positions[-1:] = chunk.start, chunk.start + int(chunk.runs["length"].sum(dtype=np.int64))
+    arrays = pacing.finish() | place_blocks(launch, pacing.spans)
+    addresses.adopt(np.vstack(touches))
+    arrays |= {
+        "version": np.array([VERSION]),
+        "block_totals": totals[:, : len(pacing.spans)].copy(),
+        "touches": addresses.touches,
+        "chunk_positions": np.array(positions, float),  # each chunk's start, and the last one's end
+    }
+    painted = planes(launch, pacing, addresses, arrays, lambda _: (chunk, runs))
+    rasters = {name: plane.blank() for name, plane in painted.items()}
+    for index, chunk in enumerate(launch.chunks):
+        progress("Summarising", 0.4 + 0.6 * index / count)
+        runs = pacing.runs(chunk, index)
+        for name, plane in painted.items():
+            plane.paint(rasters[name], index)
+    return arrays | {name: raster.values.astype(np.float32) for name, raster in rasters.items()}
+
+
+def summarise(launch: Launch, progress: Progress = silent) -> None:
+    """Fill in `launch.summary` from the launch's chunks."""
+    launch.summary = build(launch, progress)
+
+
+def worth_saving(launch: Launch) -> bool:
+    """Whether the launch lacks a summary that would take a noticeable time to build when its file is opened."""
+    return launch.warp_instructions >= _SAVED_FROM and bool(len(launch.chunks)) and not launch.summary
