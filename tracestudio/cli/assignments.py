@@ -1,0 +1,12 @@
+"""The NAME=VALUE options of several commands."""
+
+from __future__ import annotations
+
+import argparse
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} must have the form NAME=VALUE")
+    return name.strip(), value.strip()
