@@ -9,6 +9,10 @@ import numpy as np
 from tracestudio.trace.columns import LANES
 
 CHUNK_INSTRUCTIONS = 1 << 18
+# A chunk also ends when it holds half of one of these; the rest is for the basic block that is under way.
+MAX_CHUNK_ACCESSES = 2 * CHUNK_INSTRUCTIONS
+MAX_CHUNK_OFFSETS = 1 << 22
+MAX_CHUNK_VALUE_BYTES = 1 << 24
 MAX_ACCESS_BYTES = 32
 MAX_PATHS = 96  # up to 32 paths, and the joins that wait for them
 MAX_FAULTS = 64
@@ -116,7 +120,7 @@ FAULT = _record("kind instruction warp lane address size space access")
 PATH = _record("pc mask calls state members fingerprint repeats")
 BARRIER = _record("arrived waiting expected votes voters")
 BLOCK = _record(
-    "index rank live_warps first_warp cluster shared uses_barriers x y z",
+    "index rank live_warps first_warp cluster shared waiting_warps x y z",
     ("barriers", BARRIER, BARRIERS),
 )
 # The blocks that are admitted together: a thread block cluster, which is one block unless the kernel says otherwise.
@@ -145,7 +149,7 @@ MACHINE = _record(
     slots slot_count resident max_resident next_cluster cluster_count admit
     current turn moved spun idle_turns warp focus resuming
     host_mask host_call fault_count sm_count clock_mhz time_skew clock_reads launch_number
-    load store locate uses_barriers uses_clusters access_capacity unfused debugging
+    load store locate uses_barriers uses_clusters unfused debugging
     spin_length spin_changes in_turn turn_start
     """,
     ("grid", "i8", 3),

@@ -8,73 +8,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.engine import layout
-from tracestudio.engine.memory import host_address
+from tracestudio.engine.slabs import Column
 from tracestudio.errors import Error
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import ACCESS, LANES, MAX_RUN_LENGTH, REGISTER_VALUE, RUN, Extra
 
 # A chunk ends only where a basic block starts, so each buffer has room for the blocks that are under way.
 _RUNS = layout.CHUNK_INSTRUCTIONS + (1 << 19)
-_ACCESSES = layout.CHUNK_INSTRUCTIONS + (1 << 19)
-_REGISTER_CHUNK_INSTRUCTIONS = 1 << 14
+_REGISTER_CHUNK_INSTRUCTIONS = 1 << 13
 _MOST_DESTINATIONS = 32
-_spare: list[Recorder] = []
+_COUNTERS = {"runs": "run_count", "accesses": "access_count", "offsets": "offset_count"}
+_COUNTERS |= {"values": "value_bytes", "dumps": "dump_count"}
+_spare: dict[Extra, Recorder] = {}
 
 
 class Recorder:
     """The buffers are large, but only the pages that get written take memory."""
 
     def __init__(self, extras: Extra) -> None:
-        self.extras = extras
-        self.buffers: dict[str, NDArray[Any]] = {
-            "runs": np.empty(_RUNS, RUN),
-            "accesses": np.empty(_ACCESSES, ACCESS),
-            "offsets": np.empty(_ACCESSES * 2 * LANES, np.int32),
+        self.extras, self.chunk_instructions = extras, layout.CHUNK_INSTRUCTIONS
+        self._columns = {
+            "runs": Column(RUN, _RUNS),
+            "accesses": Column(ACCESS, layout.MAX_CHUNK_ACCESSES),
+            "offsets": Column(np.dtype(np.int32), layout.MAX_CHUNK_OFFSETS + 2 * LANES),
         }
-        self.chunk_instructions = layout.CHUNK_INSTRUCTIONS
         if Extra.MEMORY_VALUES in extras:
-            self.buffers["values"] = np.empty(_ACCESSES * LANES * layout.MAX_ACCESS_BYTES, np.uint8)
+            self._columns["values"] = Column(np.dtype(np.uint8), layout.MAX_CHUNK_VALUE_BYTES + LANES * layout.MAX_ACCESS_BYTES)
         if Extra.REGISTER_VALUES in extras:
             self.chunk_instructions = _REGISTER_CHUNK_INSTRUCTIONS
-            self.buffers["dumps"] = np.empty(
-                (self.chunk_instructions + 64 * MAX_RUN_LENGTH) * _MOST_DESTINATIONS, REGISTER_VALUE
-            )
-        self.fields = {
-            **{name: host_address(buffer) for name, buffer in self.buffers.items()},
-            "recording": 1,
-            "access_capacity": _ACCESSES,
-            "memory_values": int("values" in self.buffers),
-            "register_values": int("dumps" in self.buffers),
-        }
+            self._columns["dumps"] = Column(REGISTER_VALUE, (self.chunk_instructions + 32 * MAX_RUN_LENGTH) * _MOST_DESTINATIONS)
+
+    @property
+    def fields(self) -> dict[str, int]:
+        """What `layout.MACHINE` needs in order to record."""
+        wanted = {"recording": 1, "memory_values": "values" in self._columns, "register_values": "dumps" in self._columns}
+        return wanted | {name: column.address for name, column in self._columns.items()}
 
     @classmethod
     def borrow(cls, extras: Extra) -> Recorder:
-        try:
-            return cls(extras) if extras else _spare.pop()
-        except IndexError:
-            return cls(extras)
+        return _spare.pop(extras, None) or cls(extras)
 
     def give_back(self) -> None:
-        if not self.extras and not _spare:
-            _spare.append(self)
-
-    def _take(self, machine: Any, name: str, counter: str) -> NDArray[Any]:
-        buffer, count = self.buffers[name], machine[counter]
-        machine[counter] = 0
-        # Copying records as bytes is several times faster than copying them field by field.
-        return buffer[:count].view(np.uint8).copy().view(buffer.dtype)
+        _spare[self.extras] = self
 
     def cut(self, machine: Any, start: int) -> Chunk:
         """Empty the buffers into a chunk that begins at the launch's instruction `start`."""
         if machine["overflow"]:
-            raise Error(
-                f"one basic block made more than {_ACCESSES - layout.CHUNK_INSTRUCTIONS:,} accesses, too many to record"
-            )
-        return Chunk(
-            start,
-            self._take(machine, "runs", "run_count"),
-            self._take(machine, "accesses", "access_count"),
-            self._take(machine, "offsets", "offset_count"),
-            self._take(machine, "values", "value_bytes") if "values" in self.buffers else None,
-            self._take(machine, "dumps", "dump_count") if "dumps" in self.buffers else None,
-        )
+            raise Error("one basic block made more accesses than a chunk of the trace can hold")
+        taken: dict[str, NDArray[Any]] = {}
+        for name, column in self._columns.items():
+            taken[name] = column.take(int(machine[_COUNTERS[name]]))
+            machine[name], machine[_COUNTERS[name]] = column.address, 0
+        return Chunk(start, taken["runs"], taken["accesses"], taken["offsets"], taken.get("values"), taken.get("dumps"))

@@ -70,6 +70,10 @@ class Builder:
     def load(self, type: str, pointer: str, offset: int | str = 0) -> str:
         return self.value(f"load {type}, ptr {self.at(pointer, offset)}, align 1")
 
+    def reload(self, type: str, pointer: str, offset: int | str = 0) -> str:
+        """Load what a store is about to replace in part. Else LLVM makes a masked store, which is slow on AMD."""
+        return self.value(f"load volatile {type}, ptr {self.at(pointer, offset)}, align 1")
+
     def store(self, type: str, value: str, pointer: str, offset: int | str = 0) -> None:
         self.do(f"store {type} {value}, ptr {self.at(pointer, offset)}, align 1")
 

@@ -135,7 +135,10 @@ class FusedEmitter(Emitter):
         registers, shape = self.program.links.registers, self.shapes.get(register)
         type, offset = registers.types[register], registers.offsets[register]
         if shape is None:
-            return self.read_register(storage(type), offset)
+            value = self.read_register(storage(type), offset)
+            if type.bits == 64 and not self.program.blocks[self.program.steps[self._position].block].written >> register & 1:
+                self._spills[value.ref] = self.ir.at("%registers", offset)
+            return value
         type = type if type is PRED else type.unsigned
         if shape.constant is not None:
             return Value(type, str(shape.constant), shape)

@@ -170,7 +170,7 @@ class PatternedMemory(Memory):
                 for index, value in enumerate(values):
                     ir.store(value.llvm_type, value.ref, host, index * type.bytes)
             elif blends:
-                merged = select(warp.active, values[0], read_interleaved(warp, host, type, 1)[0])
+                merged = select(warp.active, values[0], Value(type, ir.reload(vector_of(scalar_type(type)), host)))
                 ir.store(merged.llvm_type, merged.ref, host)
             else:
                 whole_type, whole = interleave(warp, values)

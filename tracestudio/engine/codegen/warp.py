@@ -247,5 +247,5 @@ class Warp(ABC):
             return
         value = value.settled().vector()
         if masked:
-            value = select(self.active, value, self.read_register(value.type, offset))
+            value = select(self.active, value, Value(value.type, self.ir.reload(value.llvm_type, "%registers", offset)))
         self.ir.store(value.llvm_type, value.ref, "%registers", offset)

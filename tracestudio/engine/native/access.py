@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.layout import KNOWN_PATTERN, MACHINE, NARROW_ADDRESS, UNRECORDED, Fault
+from tracestudio.engine.layout import KNOWN_PATTERN, MACHINE, MAX_CHUNK_ACCESSES, MAX_CHUNK_OFFSETS, MAX_CHUNK_VALUE_BYTES, NARROW_ADDRESS, UNRECORDED, Fault
 from tracestudio.engine.native.pointers import (
     access_at,
     allocation_at,
@@ -33,6 +33,7 @@ from tracestudio.trace.columns import (
     FULL_MASK,
     LANES,
     LOCAL_WINDOW,
+    MAX_RUN_LENGTH,
     PARAM_WINDOW,
     RANK_SHIFT,
     SHARED_WINDOW,
@@ -128,14 +129,16 @@ def _move_within(
         for lane in range(LANES):
             _move_lane(machine, lane, host + shift + read64(offsets + 8 * lane), size, action)
         return True
+    low_bits = word(0)
     while mask:
         lane = first_lane(mask)
         mask &= mask - 1
         offset = read64(offsets + 8 * lane) + shift
-        if not below(offset, limit + 1) or offset & size - 1:
+        if not below(offset, limit + 1) or (action == _STORE and offset & size - 1):
             return False
+        low_bits |= offset
         _move_lane(machine, lane, host + offset, size, action)
-    return True
+    return not low_bits & size - 1
 
 
 @inlined
@@ -202,9 +205,9 @@ def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
     return site.last_pattern
 
 
-@native
+@inlined
 def _record(machine: Any, site: Any, mask: int, base: int, offsets: int, request: int) -> None:
-    if machine.access_count >= machine.access_capacity:
+    if machine.access_count >= MAX_CHUNK_ACCESSES - MAX_RUN_LENGTH or machine.offset_count >= MAX_CHUNK_OFFSETS:
         machine.overflow = 1
         return
     access = access_at(machine.accesses, machine.access_count)
@@ -213,11 +216,16 @@ def _record(machine: Any, site: Any, mask: int, base: int, offsets: int, request
     access.instruction, access.run, access.mask = site.instruction, machine.run_count, mask
     access.size, access.space, access.kind = request & 0xFFFF, request >> 16 & 0xFF, request >> 24 & 0xFF
     access.pattern = _write_pattern(machine, site, mask, offsets)
+    if machine.offset_count >= MAX_CHUNK_OFFSETS // 2:
+        machine.chunk_end, machine.limit = 0, 0
     site.known_mask = site.last_mask if request & KNOWN_PATTERN and not machine.memory_values else -1
 
 
 @native
 def _record_values(machine: Any, mask: int, data: int, size: int, action: int) -> None:
+    machine.overflow |= machine.value_bytes >= MAX_CHUNK_VALUE_BYTES
+    if machine.value_bytes >= MAX_CHUNK_VALUE_BYTES // 2:
+        machine.chunk_end, machine.limit = 0, 0
     while mask and not machine.overflow:
         lane = first_lane(mask)
         mask &= mask - 1

@@ -57,12 +57,18 @@ def _release(machine: Any, warp: Any, barrier: Any) -> None:
 def _open_if_complete(machine: Any, block: Any, number: int) -> None:
     barrier = barrier_of(block, number)
     if barrier.waiting == block.live_warps or 0 < barrier.expected <= barrier.arrived * LANES:
-        for index in range(machine.warps_per_block):
-            warp = nth_warp(machine, block, index)
-            if warp.waiting and warp.barrier == number:
-                _release(machine, warp, barrier)
-        barrier.arrived, barrier.waiting, barrier.votes, barrier.voters = 0, 0, 0, 0
-        machine.flags |= _OPENED
+        _open(machine, block, barrier, number)
+
+
+@native
+def _open(machine: Any, block: Any, barrier: Any, number: int) -> None:
+    for index in range(machine.warps_per_block):
+        warp = nth_warp(machine, block, index)
+        if warp.waiting and warp.barrier == number:
+            _release(machine, warp, barrier)
+    block.waiting_warps -= barrier.waiting
+    barrier.arrived, barrier.waiting, barrier.votes, barrier.voters = 0, 0, 0, 0
+    machine.flags |= _OPENED
 
 
 @inlined
@@ -75,6 +81,7 @@ def _count_warp_in(machine: Any, warp: Any, block: Any) -> None:
     else:
         warp.waiting = 1
         barrier.waiting += 1
+        block.waiting_warps += 1
     _open_if_complete(machine, block, warp.barrier)
 
 
@@ -114,7 +121,7 @@ def exit_lanes(machine: Any, warp: Any, lanes: int) -> None:
     machine.flags |= _ENDED
     block.live_warps -= 1
     cluster_at(block.cluster, 0).live_warps -= 1
-    if block.uses_barriers:
+    if block.waiting_warps:
         for number in range(BARRIERS):
             if barrier_of(block, number).waiting:
                 _open_if_complete(machine, block, number)

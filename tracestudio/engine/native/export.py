@@ -42,6 +42,9 @@ def bitcode(routine: Any, entry_points: dict[str, list[int]]) -> bytes:
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name not in entry_points and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
+    for function in module.functions:  # rare paths, inlined, would crowd the registers of the common ones
+        if "tracestudio" in function.name and b"alwaysinline" not in b" ".join(function.attributes):
+            function.add_function_attribute("noinline")
     return module.as_bitcode()
 
 

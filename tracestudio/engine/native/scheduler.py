@@ -71,7 +71,7 @@ def _start_cluster(machine: Any, cluster: Any) -> None:
         block.index = block.x + grid[0] * (block.y + grid[1] * block.z)
         block.rank, block.cluster, block.shared = rank, word(cluster), word(block) + _BLOCK_BYTES
         block.first_warp = first_warp + rank * machine.warps_per_block * machine.warp_stride
-        block.live_warps, block.uses_barriers = machine.warps_per_block, machine.uses_barriers
+        block.live_warps, block.waiting_warps = machine.warps_per_block, 0
         if machine.uses_barriers:
             fill(barrier_of(block, 0), 0, _BARRIER_BYTES)
         fill(block.shared, 0, machine.shared_bytes)
@@ -79,7 +79,7 @@ def _start_cluster(machine: Any, cluster: Any) -> None:
             _start_warp(machine, block, place)
 
 
-@native
+@inlined
 def _play_round(machine: Any, cluster: Any) -> int:
     """Give each warp of the cluster a turn, going on where Python interrupted the round."""
     first_block = block_at(cluster.first_block, 0)

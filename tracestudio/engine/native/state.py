@@ -18,7 +18,7 @@ def nth_warp(machine: Any, block: Any, index: int) -> Any:
     return warp_at(block.first_warp + index * machine.warp_stride, 0)
 
 
-@native
+@inlined
 def lane_value(warp: Any, operand: Any, lane: int) -> int:
     """One lane's integer operand. A constant predicate is a whole mask."""
     if operand.place == Place.CONSTANT:

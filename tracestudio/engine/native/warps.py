@@ -91,7 +91,7 @@ def _split(machine: Any, warp: Any, step: Any) -> tuple[int, int]:
     return join, calls
 
 
-@inlined
+@native
 def _branch_apart(machine: Any, warp: Any, step: Any, onward: int, target: int, taken: int, target_calls: int) -> None:
     staying, calls = top_path(warp).mask & ~taken, top_path(warp).calls
     count = warp.path_count

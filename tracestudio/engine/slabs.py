@@ -1,0 +1,49 @@
+"""Large stretches of memory that chunks are recorded straight into, and that are used again once those are gone.
+
+Touching fresh memory costs more than recording into it does.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.engine.memory import align, host_address
+
+SLAB_BYTES = 48 << 20
+_COPIED_BYTES = 1 << 15  # a small piece is copied out, so that it does not keep a whole slab alive
+_spare: deque[NDArray[np.uint8]] = deque(maxlen=6)
+
+
+class Column:
+    """Hands out room for up to `capacity` rows at a time, at `address`."""
+
+    def __init__(self, dtype: np.dtype, capacity: int) -> None:
+        self.dtype, self.room = dtype, capacity * dtype.itemsize
+        self._renew()
+
+    def _renew(self) -> None:
+        size = max(SLAB_BYTES, 2 * self.room)
+        try:
+            memory = _spare.pop() if size == SLAB_BYTES else np.empty(size, np.uint8)
+        except IndexError:
+            memory = np.empty(size, np.uint8)
+        self._rest = np.frombuffer(memory.data, np.uint8)  # all views keep this one alive, and it alone
+        if size == SLAB_BYTES:
+            weakref.finalize(self._rest, _spare.append, memory).atexit = False
+        self.address = host_address(self._rest)
+
+    def take(self, count: int) -> NDArray[Any]:
+        """The first `count` rows. `address` then leads to new room."""
+        size = count * self.dtype.itemsize
+        rows = self._rest[:size]
+        if size <= _COPIED_BYTES:
+            return rows.copy().view(self.dtype)
+        self._rest, self.address = self._rest[align(size, 64) :], self.address + align(size, 64)
+        if self._rest.size < self.room:
+            self._renew()
+        return rows.view(self.dtype)
