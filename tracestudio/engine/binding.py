@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tracestudio.engine.definition import Definition, OperandSlot, candidates, definitions
+from tracestudio.engine.isa.special_registers import VECTOR_REGISTERS
 from tracestudio.ptx import model
 from tracestudio.ptx.model import Compound, Immediate, Instruction, Operand, Register, Symbol
 from tracestudio.ptx.types import F32, PRED, TYPES, U32, U64, Type
@@ -114,6 +115,8 @@ def bind_scalar(operand: Operand, type: Type | None, names: Names) -> Leaf:
 
 
 def _items(operand: Operand) -> tuple[Operand, ...]:
+    if isinstance(operand, Symbol) and operand.name in VECTOR_REGISTERS:
+        return tuple(Symbol(f"{operand.name}.{axis}") for axis in "xyzw")
     return operand.items if isinstance(operand, Compound) and operand.bracket == "{" else (operand,)
 
 

@@ -3,7 +3,7 @@
     @instruction("mad.{half}{.sat}.{type} d, a, b, c", half=("lo", "hi"), type=("s32", "u32"))
     def mad(a: Value, b: Value, c: Value, half: str, sat: bool) -> Value: ...
 
-Modifiers match in any order; those that could fill several places fill them from the left.
+Modifiers match in any order, but types keep theirs; those that could fill several places fill them from the left.
 
     .sync       must be there                 .{type}     one of the choices given as `type=`
     {.ftz}      may be there: a bool          {.rounding} may be there: one of `rounding=`, else None
@@ -27,7 +27,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import inspect
 import pkgutil
 import re
 from collections import defaultdict
@@ -73,11 +72,12 @@ class Definition:
     def match(self, modifiers: Sequence[str]) -> dict[str, Any] | None:
         """Each slot's value, or None if the modifiers do not fit."""
         filled: dict[int, str] = {}
+        last_type = -1
         for modifier in modifiers:
             fitting = (i for i, slot in enumerate(self.modifiers) if i not in filled and modifier in slot.choices)
-            if (index := next(fitting, None)) is None:
+            if (index := next(fitting, None)) is None or (modifier in TYPES and index < last_type):
                 return None
-            filled[index] = modifier
+            filled[index], last_type = modifier, index if modifier in TYPES else last_type
         values: dict[str, Any] = {}
         for index, slot in enumerate(self.modifiers):
             given = filled.get(index)
@@ -85,11 +85,15 @@ class Definition:
                 return None
             values[slot.name] = given is not None if slot.is_flag else TYPES.get(given or "", given)
         for name, derive in self.derived.items():
-            values[name] = derive(**{key: values[key] for key in inspect.signature(derive).parameters})
+            values[name] = derive(**{key: values[key] for key in _parameters(derive)})
         return values
 
 
 _definitions: dict[str, list[Definition]] = defaultdict(list)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
 def _operand_slot(text: str) -> OperandSlot:
@@ -118,7 +122,7 @@ def instruction(syntax: str, **choices: Sequence[str] | Callable[..., Any]) -> C
     operands = tuple(_operand_slot(text) for text in tail.split(", ") if text)
 
     def register(meaning: Meaning) -> Meaning:
-        parameters = frozenset(inspect.signature(meaning).parameters)
+        parameters = frozenset(_parameters(meaning))
         for each in listed[opcode[1:-1]] if opcode[0] == "{" else (opcode,):
             derived = {name: value for name, value in choices.items() if callable(value)}
             if opcode[0] == "{":
@@ -128,6 +132,12 @@ def instruction(syntax: str, **choices: Sequence[str] | Callable[..., Any]) -> C
         return meaning
 
     return register
+
+
+def require(condition: object, reason: str) -> None:
+    """Refuse a combination of modifiers or operands."""
+    if not condition:
+        raise ValueError(reason)
 
 
 def _always(value: str) -> Callable[[], str]:

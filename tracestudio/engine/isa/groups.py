@@ -9,3 +9,12 @@ WORDS = (*BITS, *INTEGERS, *FLOATS)
 BYTES = ("b8", "u8", "s8")
 SCOPES = ("cta", "cluster", "gpu", "sys")
 SHARED = ("shared", "shared::cta", "shared::cluster")
+ROUNDINGS = ("rn", "rz", "rm", "rp")
+F16S = ("f16", "f16x2")
+BF16S = ("bf16", "bf16x2")
+HALVES = (*F16S, *BF16S)
+
+
+def elements(vector: str | None) -> int:
+    """The length that .v2, .v4 or .v8 stands for."""
+    return int(vector[1:]) if vector else 1
