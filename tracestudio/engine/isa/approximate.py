@@ -66,7 +66,9 @@ def sine(a: Value, operation: str) -> Value:
     if operation == "cos":
         x = 0.25 - magnitude(x)
     else:
-        x = (bits(choose(magnitude(x) > 0.25, intrinsic("copysign", x.like(0.5), x) - x, x)) ^ bits(a) & 1 << 31).view(F32)
+        x = (bits(choose(magnitude(x) > 0.25, intrinsic("copysign", x.like(0.5), x) - x, x)) ^ bits(a) & 1 << 31).view(
+            F32
+        )
     return x * _polynomial(x * x, _SINE)
 
 

@@ -73,7 +73,12 @@ def update(memory: Memory, a: Address, b: list[Value], operation: str) -> list[V
     **_PLACES,
 )
 @instruction(
-    f"red{_FORM} [a], *b, policy:b64?", order=_ORDERS[:2], operation=REDUCTIONS, vector=_VECTORS, type=REDUCED_TYPES, **_PLACES
+    f"red{_FORM} [a], *b, policy:b64?",
+    order=_ORDERS[:2],
+    operation=REDUCTIONS,
+    vector=_VECTORS,
+    type=REDUCED_TYPES,
+    **_PLACES,
 )
 def atom(
     memory: Memory,
@@ -92,13 +97,17 @@ def atom(
     require(noftz == (type.kind == "x"), ".noftz goes with the half-precision types, and they need it")
     if vector:
         require(type is F32 or noftz, f"there are no vector atomics on .{type}")
-        require(space in (None, "global") and type.bytes * len(b) <= 16, "a vector is at most 16 bytes of global memory")
+        require(
+            space in (None, "global") and type.bytes * len(b) <= 16, "a vector is at most 16 bytes of global memory"
+        )
     else:
         require(operation == "add" or not noftz, f".{operation}.{type} needs a vector")
     return update(memory, a, b, operation)
 
 
-@instruction("atom{.order}{.scope}{.space}.cas.{type} d, [a], b, c", order=_ORDERS, type=("b16", "b32", "b64", "b128"), **_PLACES)
+@instruction(
+    "atom{.order}{.scope}{.space}.cas.{type} d, [a], b, c", order=_ORDERS, type=("b16", "b32", "b64", "b128"), **_PLACES
+)
 def compare_and_swap(memory: Memory, a: Address, b: Value, c: Value) -> list[Value]:
     return memory.atomic(a, b.type, lambda old, expected, new: select(old == expected, new, old), b, c)
 

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.codegen.lanes import ballot, lanes_of, lowest_lane, permute, read_element, reduce, shuffle, spill
+from tracestudio.engine.codegen.lanes import (
+    ballot,
+    lanes_of,
+    lowest_lane,
+    permute,
+    read_element,
+    reduce,
+    shuffle,
+    spill,
+)
 from tracestudio.engine.codegen.value import Value, constant, select
 from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction, require

@@ -42,9 +42,7 @@ def _join(answers: list[Value], join: str | None, c: Value | None) -> list[Value
     return [LOGIC[join](answer, c) for answer in answers] if join else answers
 
 
-@instruction(
-    "setp.{relation}{.join}{.ftz}.{type} p:pred|q:pred, a, b, c:pred?", type=(*WORDS, *HALVES), **_CHOICES
-)
+@instruction("setp.{relation}{.join}{.ftz}.{type} p:pred|q:pred, a, b, c:pred?", type=(*WORDS, *HALVES), **_CHOICES)
 def setp(a: Value, b: Value, c: Value | None, relation: str, join: str | None, ftz: bool) -> tuple[Value, ...]:
     answers = _compare(a, b, relation, ftz)
     return tuple(_join(answers if len(answers) == 2 else [answers[0], ~answers[0]], join, c))

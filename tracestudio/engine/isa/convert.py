@@ -57,7 +57,9 @@ def from_whole(a: Value, to: Type, rounding: str, ftz: bool, sat: bool) -> Value
     return encode(saturate(from_integer(a, F32 if a.type.bits <= 16 else F64, "odd"), sat), to, rounding)
 
 
-@instruction("cvt{.rounding}{.ftz}{.sat}.{to}.{type} d:to, a", rounding=(*ROUNDINGS, *_TO_WHOLE), to=_REALS, type=_REALS)
+@instruction(
+    "cvt{.rounding}{.ftz}{.sat}.{to}.{type} d:to, a", rounding=(*ROUNDINGS, *_TO_WHOLE), to=_REALS, type=_REALS
+)
 def between_floats(a: Value, to: Type, rounding: str | None, ftz: bool, sat: bool) -> Value:
     type = a.type
     _check(to, type, ftz, sat)

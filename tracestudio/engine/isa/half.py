@@ -24,19 +24,27 @@ def _round(exact: Value, type: Type, ftz: bool, sat: bool) -> Value:
 @instruction("{operation}{.rn}.{type} d, a, b", operation=tuple(_ARITHMETIC), type=BF16S)
 def arithmetic(a: Value, b: Value, operation: str, ftz: bool = False, sat: bool = False) -> Value:
     """f32 has more than twice the digits, so rounding to it first changes nothing."""
-    return elementwise(lambda a, b: _round(_ARITHMETIC[operation](decode(a, ftz), decode(b, ftz)), a.type, ftz, sat), a, b)
+    return elementwise(
+        lambda a, b: _round(_ARITHMETIC[operation](decode(a, ftz), decode(b, ftz)), a.type, ftz, sat), a, b
+    )
 
 
 @instruction("fma.rn{.ftz}{.sat}{.relu}{.oob}.{type} d, a, b, c", type=F16S)
 @instruction("fma.rn{.relu}{.oob}.{type} d, a, b, c", type=BF16S)
-def fma(a: Value, b: Value, c: Value, relu: bool = False, oob: bool = False, ftz: bool = False, sat: bool = False) -> Value:
+def fma(
+    a: Value, b: Value, c: Value, relu: bool = False, oob: bool = False, ftz: bool = False, sat: bool = False
+) -> Value:
     require(not (sat and relu), ".sat and .relu do not go together")
     require(not (oob and ftz), ".oob and .ftz do not go together")
 
     def one(a: Value, b: Value, c: Value) -> Value:
         x, y, z = (raw(decode(each, ftz)).to(computing_type(a.type)) for each in (a, b, c))
         result = _round(formats.relu(to_odd(*two_sum(x * y, z)), relu), a.type, ftz, sat)
-        return select((a & 0x7FFF == _OUT_OF_BOUNDS_NAN) | (b & 0x7FFF == _OUT_OF_BOUNDS_NAN), 0, result) if oob else result
+        return (
+            select((a & 0x7FFF == _OUT_OF_BOUNDS_NAN) | (b & 0x7FFF == _OUT_OF_BOUNDS_NAN), 0, result)
+            if oob
+            else result
+        )
 
     return elementwise(one, a, b, c)
 
@@ -49,7 +57,9 @@ def sign(a: Value, operation: str, ftz: bool = False) -> Value:
 
 @instruction("{operation}{.ftz}{.NaN}{.xorsign}{.abs}.{type} d, a, b", operation=("min", "max"), type=F16S)
 @instruction("{operation}{.NaN}{.xorsign}{.abs}.{type} d, a, b", operation=("min", "max"), type=BF16S)
-def extreme(a: Value, b: Value, operation: str, NaN: bool = False, xorsign: bool = False, abs: bool = False, ftz: bool = False) -> Value:
+def extreme(
+    a: Value, b: Value, operation: str, NaN: bool = False, xorsign: bool = False, abs: bool = False, ftz: bool = False
+) -> Value:
     require(xorsign == abs, ".xorsign and .abs go together")
     return elementwise(
         lambda a, b: encode(floating.extreme(decode(a, ftz), decode(b, ftz), operation, NaN, xorsign), a.type), a, b

@@ -62,7 +62,9 @@ def check_cache_hint(hint: bool, policy: Value | None, space: str | None) -> Non
 
 
 def _check_order(order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None) -> None:
-    require((order in ("relaxed", "acquire", "release")) == bool(scope), "a scope goes with .relaxed, .acquire or .release")
+    require(
+        (order in ("relaxed", "acquire", "release")) == bool(scope), "a scope goes with .relaxed, .acquire or .release"
+    )
     require(not mmio or (order, scope) == ("relaxed", "sys"), ".mmio needs .relaxed.sys")
     require(not cache or (order in (None, "weak") and not l1), f".{cache} goes with no ordering or eviction priority")
 
@@ -152,7 +154,11 @@ _L2_PRIORITIES = tuple(f"L2::{priority}" for priority in _EVICTION[:4])
 _POLICY = {"primary": _L2_PRIORITIES, "secondary": ("L2::evict_first", "L2::evict_unchanged")}
 
 
-@instruction("createpolicy.range{.space}.{primary}{.secondary}.b64 d:b64, [_a], _first:u32, _total:u32", space=("global",), **_POLICY)
+@instruction(
+    "createpolicy.range{.space}.{primary}{.secondary}.b64 d:b64, [_a], _first:u32, _total:u32",
+    space=("global",),
+    **_POLICY,
+)
 @instruction("createpolicy{.fractional}.{primary}{.secondary}.b64 d:b64, _fraction:f32?", **_POLICY)
 @instruction("createpolicy.cvt.L2.b64 d:b64, _property:b64")
 def createpolicy() -> Value:

@@ -141,7 +141,9 @@ def multiply_add(a: Value, b: Value | None, c: Value | None, rounding: str | Non
     if rounding in (None, "rn"):
         return nearest
     if a.type is F64:
-        return direct(nearest, residual(a, a.like(1 if b is None else b), a.like(0 if c is None else c), nearest), rounding)
+        return direct(
+            nearest, residual(a, a.like(1 if b is None else b), a.like(0 if c is None else c), nearest), rounding
+        )
     product = widen(a) if b is None else widen(a) * widen(b)
     total, lost = (product, 0) if c is None else two_sum(product, widen(c))
     return direct(nearest, (total - widen(nearest)) + lost, rounding)

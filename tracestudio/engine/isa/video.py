@@ -58,7 +58,14 @@ def _finish(result: Value, c: Value | None, to: Type, sat: bool, secondary: str 
     **_TYPES,
 )
 def scalar(
-    a: Value, b: Value, c: Value | None, operation: str, to: Type, sat: bool, secondary: str | None, suffixes: dict[str, str]
+    a: Value,
+    b: Value,
+    c: Value | None,
+    operation: str,
+    to: Type,
+    sat: bool,
+    secondary: str | None,
+    suffixes: dict[str, str],
 ) -> Value:
     result = _OPERATIONS[operation[1:]](_selected(a, suffixes.get("a")), _selected(b, suffixes.get("b")))
     return _finish(result, c, to, sat, secondary, suffixes.get("d"))
@@ -72,7 +79,15 @@ def scalar(
     **_TYPES | {"right": ("u32",)},
 )
 def shift(
-    a: Value, b: Value, c: Value | None, operation: str, to: Type, sat: bool, mode: str, secondary: str | None, suffixes: dict[str, str]
+    a: Value,
+    b: Value,
+    c: Value | None,
+    operation: str,
+    to: Type,
+    sat: bool,
+    mode: str,
+    secondary: str | None,
+    suffixes: dict[str, str],
 ) -> Value:
     a, count = _selected(a, suffixes.get("a")), _selected(b, suffixes.get("b"))
     count = minimum(count, 32) if mode == "clamp" else count & 31
@@ -80,7 +95,10 @@ def shift(
 
 
 @instruction(
-    f"vset.{{left}}.{{right}}.{{relation}}{{.secondary}} {_OPERANDS}?", relation=tuple(ORDERED), secondary=_SECONDARY, **_TYPES
+    f"vset.{{left}}.{{right}}.{{relation}}{{.secondary}} {_OPERANDS}?",
+    relation=tuple(ORDERED),
+    secondary=_SECONDARY,
+    **_TYPES,
 )
 def vset(a: Value, b: Value, c: Value | None, relation: str, secondary: str | None, suffixes: dict[str, str]) -> Value:
     holds = ORDERED[relation](_selected(a, suffixes.get("a")), _selected(b, suffixes.get("b")))
@@ -112,13 +130,22 @@ def _places(selector: str | None, count: int, default: range, pattern: str) -> l
 
 
 def _simd(
-    compute: Callable[[Value, Value], Value], a: Value, b: Value, c: Value, count: int, add: bool, suffixes: dict[str, str]
+    compute: Callable[[Value, Value], Value],
+    a: Value,
+    b: Value,
+    c: Value,
+    count: int,
+    add: bool,
+    suffixes: dict[str, str],
 ) -> Value:
     require("c" not in suffixes, "the last operand takes no selector")
     part = U32.resized(32 // count)
     parts, choice = [*split(a, part), *split(b, part)], f"[0-{2 * count - 1}]{{{count}}}"
     left, right = (
-        [parts[place].view(type.resized(part.bits)).to(S32) for place in _places(suffixes.get(name), count, default, choice)]
+        [
+            parts[place].view(type.resized(part.bits)).to(S32)
+            for place in _places(suffixes.get(name), count, default, choice)
+        ]
         for name, type, default in (("a", a.type, range(count)), ("b", b.type, range(count, 2 * count)))
     )
     written = _places(suffixes.get("d"), count, range(count), "(?=.)3?2?1?0?" if count == 4 else "(?=.)1?0?")
@@ -133,7 +160,9 @@ def _simd(
     operation=tuple(f"v{name}{count}" for name in _OPERATIONS for count in (2, 4)),
     **_TYPES,
 )
-def simd(a: Value, b: Value, c: Value, operation: str, to: Type, sat: bool, add: bool, suffixes: dict[str, str]) -> Value:
+def simd(
+    a: Value, b: Value, c: Value, operation: str, to: Type, sat: bool, add: bool, suffixes: dict[str, str]
+) -> Value:
     require(not (sat and add), ".sat and .add do not go together")
     count = int(operation[-1])
     limits = to.resized(32 // count)
@@ -146,7 +175,10 @@ def simd(a: Value, b: Value, c: Value, operation: str, to: Type, sat: bool, add:
 
 
 @instruction(
-    f"{{operation}}.{{left}}.{{right}}.{{relation}}{{.add}} {_OPERANDS}", operation=("vset2", "vset4"), relation=tuple(ORDERED), **_TYPES
+    f"{{operation}}.{{left}}.{{right}}.{{relation}}{{.add}} {_OPERANDS}",
+    operation=("vset2", "vset4"),
+    relation=tuple(ORDERED),
+    **_TYPES,
 )
 def simd_set(a: Value, b: Value, c: Value, operation: str, relation: str, add: bool, suffixes: dict[str, str]) -> Value:
     return _simd(lambda x, y: ORDERED[relation](x, y).to(S32), a, b, c, int(operation[-1]), add, suffixes)
