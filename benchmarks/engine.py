@@ -4,6 +4,7 @@ A peer's time is known as a multiple of scalar C on its machine, so the speed-up
 """
 
 import argparse
+import copy
 import ctypes
 import json
 import runpy
@@ -31,7 +32,7 @@ def best_of(calls, function, inputs, clock):
     """The shortest call, its result, and the arguments as the last call left them."""
     times = []
     for _ in range(calls):
-        arguments = [each.copy() for each in inputs]
+        arguments = [copy.copy(each) for each in inputs]
         start = clock()
         result = function(arguments)
         times.append(clock() - start)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tracestudio.engine import faults, hostcalls, layout
 from tracestudio.engine.kernel import Kernel, Plan
+from tracestudio.engine.layout import NEVER as NEVER
 from tracestudio.engine.layout import Status
 from tracestudio.engine.memory import align, host_address
 from tracestudio.engine.recorder import Recorder
@@ -20,7 +21,6 @@ from tracestudio.errors import LaunchError
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.launch import Launch
 
-NEVER = 1 << 62
 _PARAMETER_PADDING = layout.MAX_ACCESS_BYTES  # a wide read may start at the last parameter
 
 
@@ -40,10 +40,10 @@ class Execution:
     ) -> None:
         self.kernel, self.launch, self.deliver = kernel, launch, deliver
         self.plan = plan = plan or kernel.plan(launch.device, launch.block, launch.cluster, launch.shared_bytes)
-        self.state = plan.machine.view(np.uint8).copy()
-        self.machine = machine = self.state.view(layout.MACHINE)[0]
-        self.sites = plan.sites.view(np.int64).copy().view(layout.SITE)
-        self.parameters = np.frombuffer(launch.parameters + bytes(_PARAMETER_PADDING), np.uint8)
+        self.state, site_words = plan.machine.copy(), plan.sites.copy()
+        self.machine = machine = np.frombuffer(self.state, layout.MACHINE)[0]
+        self.sites = np.frombuffer(site_words, layout.SITE)
+        self.parameters = np.frombuffer(bytearray(launch.parameters + bytes(_PARAMETER_PADDING)), np.uint8)
         self.slots: list[NDArray[np.uint8]] = []
         self.slot_addresses = np.zeros(machine["max_resident"], np.int64)
         self.recorder = Recorder.borrow(launch.extras) if deliver else None
@@ -51,13 +51,12 @@ class Execution:
         self._chunk_start, self._memory_version = 0, -1
         kernel.image.launch_count += 1
         fields = {
-            "sites": host_address(self.sites),
+            "sites": host_address(site_words),
             "parameters": host_address(self.parameters),
             "slots": host_address(self.slot_addresses),
             "grid": launch.grid,
             "cluster_count": math.prod(launch.grid) // math.prod(launch.cluster),
             "keep_going": keep_going,
-            "stop_at": NEVER,
             "launch_number": kernel.image.launch_count,
             **(self.recorder.fields if self.recorder else {}),
         }
@@ -69,7 +68,7 @@ class Execution:
     @property
     def position(self) -> int:
         """The warp instructions executed so far."""
-        return int(self.machine["clock"])
+        return self.machine["clock"].item()
 
     @property
     def fraction_done(self) -> float:

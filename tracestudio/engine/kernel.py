@@ -30,9 +30,9 @@ _PLANS_KEPT = 8
 class Plan:
     """All of a launch that does not depend on its grid or arguments."""
 
-    machine: NDArray[Any]  # a `layout.MACHINE` to copy
+    machine: NDArray[np.uint8]  # the bytes of a `layout.MACHINE`, to copy
     tables: Tables
-    sites: NDArray[Any]  # likewise
+    sites: NDArray[np.uint8]  # likewise
     thread_indices: NDArray[np.uint32]  # by warp, axis and lane
     slot_bytes: int
     tiering: Tiering
@@ -47,7 +47,8 @@ class Kernel:
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def plan(self, device: Device, block: Dim3, cluster: Dim3, shared_bytes: int) -> Plan:
-        key = device, block, cluster, shared_bytes
+        resident = device.max_threads_per_sm, device.max_blocks_per_sm, device.shared_bytes_per_sm
+        key = device.reconvergence, device.stack_bytes, device.sm_count, device.clock_mhz, resident, block, cluster, shared_bytes
         plan = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self.new_plan(device, block, cluster, shared_bytes)
@@ -78,7 +79,7 @@ class Kernel:
                 name: host_address(getattr(tables, name))
                 for name in ("steps", "operands", "lists", "functions", "calls", "function_numbers")
             },
-            **{name: getattr(native, name) for name in ("load", "store", "locate")},
+            "routines": native.access,
             "step_count": len(program.steps),
             "function_count": len(tables.function_numbers),
             "cleared": tables.cleared,
@@ -101,6 +102,7 @@ class Kernel:
             "irregular": device.reconvergence != "ipdom",
             "sm_count": device.sm_count,
             "clock_mhz": device.clock_mhz,
+            "stop_at": layout.NEVER,
             "block": block,
             "cluster": cluster,
         }
@@ -110,4 +112,4 @@ class Kernel:
         sites = np.zeros(len(program.steps) * layout.SITES_PER_INSTRUCTION, layout.SITE)
         sites["instruction"], sites["known_mask"] = np.arange(len(sites)) // layout.SITES_PER_INSTRUCTION, -1
         slot_bytes = align(layout.CLUSTER.itemsize, 64) + blocks * (block_stride + warps * warp_stride)
-        return Plan(machine, tables, sites, indices, slot_bytes, Tiering(program, tables.steps, block, indices))
+        return Plan(machine.view(np.uint8), tables, sites.view(np.uint8), indices, slot_bytes, Tiering(program, tables.steps, block, indices))

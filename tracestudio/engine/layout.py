@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from tracestudio.trace.columns import LANES
+from tracestudio.trace.columns import LANES, Space
 
 CHUNK_INSTRUCTIONS = 1 << 18
 # A chunk also ends when it holds half of one of these; the rest is for the basic block that is under way.
@@ -93,6 +93,7 @@ class Place(IntEnum):
     FRAME = 2
 
 
+NEVER = 1 << 62  # a position
 NO_JOIN = -1
 JOIN_AT_RETURN = -2
 HOST_FUNCTION = -1
@@ -137,6 +138,14 @@ WARP = _record(
     ("exchange", "u8", (EXCHANGE_SLOTS, LANES)),
 )
 
+# Entry points of native/access.py: an action, and for the commonest accesses the space and size that it is made for.
+ACTIONS = ("load", "store", "locate")
+ACCESS_ROUTINES = [
+    *((action, None, 0) for action in ACTIONS),
+    *((action, space, 4) for action in ACTIONS for space in (Space.GLOBAL, Space.SHARED)),
+    ("load", Space.GLOBAL, 8),
+]
+
 MACHINE = _record(
     """
     clock limit chunk_end stop_at thread_instructions detail flags
@@ -149,12 +158,13 @@ MACHINE = _record(
     slots slot_count resident max_resident next_cluster cluster_count admit
     current turn moved spun idle_turns warp focus resuming
     host_mask host_call fault_count sm_count clock_mhz time_skew clock_reads launch_number
-    load store locate uses_barriers uses_clusters unfused debugging
+     uses_barriers uses_clusters unfused debugging
     spin_length spin_changes in_turn turn_start
     """,
     ("grid", "i8", 3),
     ("block", "i8", 3),
     ("cluster", "i8", 3),
+    ("routines", "i8", len(ACCESS_ROUTINES)),
     ("hosts", "i8", LANES),
     ("lane_addresses", "i8", LANES),
     ("lane_spaces", "i8", LANES),

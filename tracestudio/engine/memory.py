@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import ctypes
+import functools
 import weakref
 from collections import deque
 from dataclasses import dataclass
@@ -29,7 +31,14 @@ def align(number: int, alignment: int) -> int:
 
 
 def host_address(array: NDArray[Any]) -> int:
-    return array.__array_interface__["data"][0]
+    if array.size and array.flags.carray and array.dtype.kind in "uif":  # several times faster than the general way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
+
+
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: np.dtype) -> str:
+    return dtype.name
 
 
 @dataclass(eq=False)
@@ -127,7 +136,8 @@ class DeviceMemory:
         if id(owner) not in self._views:
             self._views[id(owner)] = []
             weakref.finalize(owner, _forget, weakref.ref(self), id(owner)).atexit = False
-        start, end = host_address(array), host_address(array) + array.nbytes
+        start = host_address(array)
+        end = start + array.nbytes
         views = self._views[id(owner)]
         overlapping = [
             each for each in views if each.host == start or (each.host < end and start < each.host + each.size)
@@ -136,7 +146,7 @@ class DeviceMemory:
             # Room for the owner's whole memory lets the allocation grow when an overlapping view comes later.
             low, high = (start, end) if owner is array else byte_bounds(owner)
             address = self.reserve(high - low + ALIGNMENT) + align(start - low, ALIGNMENT)
-            views.append(self.add(Allocation(name, address, array.nbytes, start, None, array.dtype.name, array.shape)))
+            views.append(self.add(Allocation(name, address, array.nbytes, start, None, _name_of(array.dtype), array.shape)))
             return address
         shared = overlapping[0]
         low, high = min(start, shared.host), max(end, shared.host + shared.size)

@@ -22,9 +22,7 @@ from tracestudio.trace import columns
 
 class Routines(NamedTuple):
     advance: Callable[[int], int]  # releases the GIL
-    load: int
-    store: int
-    locate: int
+    access: list[int]  # addresses, as in `layout.ACCESS_ROUTINES`
 
 
 def _identity() -> str:
@@ -32,9 +30,14 @@ def _identity() -> str:
     return "".join(source.read_text(encoding="utf-8") for source in sources)
 
 
+@functools.cache
+def _is_cached() -> bool:
+    return loader.is_cached(_identity())
+
+
 def needs_compiling() -> bool:
     """Whether the next launch starts with the engine's one-time compilation."""
-    return not loader.is_cached(_identity())
+    return not (routines.cache_info().currsize or _is_cached())
 
 
 def _export(routine: str) -> Any:
@@ -56,5 +59,6 @@ def _module() -> Any:
 
 @functools.cache
 def routines() -> Routines:
-    advance, *access = loader.load(_identity(), Routines._fields, _module, loader.optimise_fully, level=3)
-    return Routines(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(advance), *access)
+    names = ["advance", *(f"access{index}" for index in range(len(layout.ACCESS_ROUTINES)))]
+    advance, *access = loader.load(_identity(), names, _module, loader.optimise_fully, level=3)
+    return Routines(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(advance), access)

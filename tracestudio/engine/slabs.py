@@ -42,8 +42,8 @@ class Column:
         size = count * self.dtype.itemsize
         rows = self._rest[:size]
         if size <= _COPIED_BYTES:
-            return rows.copy().view(self.dtype)
+            return np.frombuffer(rows.copy(), self.dtype)
         self._rest, self.address = self._rest[align(size, 64) :], self.address + align(size, 64)
         if self._rest.size < self.room:
             self._renew()
-        return rows.view(self.dtype)
+        return np.frombuffer(rows, self.dtype)

@@ -122,7 +122,10 @@ class Memory:
         base, offsets, request = self.lane_offsets(address)
         request |= size | address.space << 16 | kind << 24 | (0 if address.recorded else layout.UNRECORDED)
         request |= layout.NARROW_ADDRESS if address.base.type.bits == 32 else 0
-        function, site, mask = ir.load("ptr", warp.pointer("machine", routine)), self.site(kind), warp.mask.to(U64)
+        made_for = routine, address.space, size
+        number = layout.ACCESS_ROUTINES.index(made_for if made_for in layout.ACCESS_ROUTINES else (routine, None, 0))
+        function = ir.load("ptr", warp.pointer("machine", "routines"), 8 * number)
+        site, mask = self.site(kind), warp.mask.to(U64)
         data = ir.value(f"call ptr {function}(ptr %warp, ptr {site}, {mask}, {base}, ptr {offsets}, i64 {request})")
         warp.leave_if(Value(U64, ir.value(f"ptrtoint ptr {data} to i64"), Shape()) == 0, Status.FAULT)
         return data

@@ -46,8 +46,7 @@ _STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
     MACHINE.fields[name][1]  # type: ignore[index]
     for name in ("staging", "hosts", "lane_addresses", "nowhere")
 )
-ACTIONS = ("load", "store", "locate")
-_LOAD, _STORE, _LOCATE = range(3)
+_LOAD, _STORE, _LOCATE = range(3)  # layout.ACTIONS
 _SPACE_BITS = 0xFF << 16
 
 
