@@ -55,6 +55,7 @@ class Device:
     memory_bus_bits: int = _count(5120, "Memory bus", "Memory", "bits")
     l1_bytes: int = _count(262144, "L1 cache and shared memory per SM", "Memory", "bytes", maximum=1 << 24)
     l2_bytes: int = _count(52428800, "L2 cache", "Memory", "bytes", maximum=1 << 32)
+    l2_partitions: int = _count(2, "Parts of L2 that each keep a copy of the data", "Memory", maximum=64)
     dram_fetch_bytes: int = option(64, "Smallest DRAM read", group="Memory", unit="bytes", choices=(32, 64, 128))
 
     schedulers_per_sm: int = _count(4, "Warp instructions issued per SM", "Throughput", "a cycle", maximum=64)
@@ -62,16 +63,16 @@ class Device:
     fp64_lanes: float = _rate(64.0, "Double-precision lanes per SM", "a cycle")
     integer_lanes: float = _rate(64.0, "Integer lanes per SM", "a cycle")
     special_lanes: float = _rate(16.0, "Special-function lanes per SM", "a cycle")
-    tensor_flops: float = _rate(2700.0, "Half-precision mma operations per SM", "a cycle")
+    tensor_flops: float = _rate(2500.0, "Half-precision mma operations per SM", "a cycle")
     l1_wavefronts: float = _rate(1.0, "L1 and shared-memory wavefronts per SM", "a cycle")
-    sm_bytes_per_cycle: float = _rate(64.0, "Bandwidth between an SM and L2", "bytes a cycle")
-    l2_bytes_per_cycle: float = _rate(2800.0, "L2 bandwidth", "bytes a cycle")
-    l2_requests_per_cycle: float = _rate(48.0, "L2 requests", "a cycle")
+    sm_bytes_per_cycle: float = _rate(112.0, "Bandwidth between an SM and L2", "bytes a cycle")
+    l2_bytes_per_cycle: float = _rate(3850.0, "L2 bandwidth", "bytes a cycle")
+    l2_requests_per_cycle: float = _rate(67.0, "L2 requests", "a cycle")
     dram_efficiency: float = option(
         0.92, "Share of the DRAM peak that streams reach", group="Throughput", minimum=0.01, maximum=1
     )
     dram_bursts_per_cycle: float = _rate(16.0, "Scattered DRAM accesses", "a cycle")
-    atomics_per_cycle: float = _rate(0.5, "Atomics on one line of L2", "a cycle")
+    atomics_per_cycle: float = _rate(0.7, "Atomics on neighbouring addresses", "a cycle")
     blocks_per_cycle: float = _rate(0.85, "Blocks started", "a cycle")
 
     alu_latency: int = _latency(4, "Arithmetic")
@@ -79,13 +80,15 @@ class Device:
     special_latency: int = _latency(18, "Special function")
     tensor_latency: int = _latency(33, "Matrix instruction")
     branch_latency: int = _latency(12, "Branch")
-    barrier_latency: int = _latency(20, "Barrier")
-    shared_latency: int = _latency(23, "Shared memory and shuffles")
+    predicate_latency: int = _latency(13, "From a comparison to its branch")
+    divergence_latency: int = _latency(24, "Splitting and joining a warp")
+    barrier_latency: int = _latency(14, "Barrier")
+    shared_latency: int = _latency(25, "Shared memory and shuffles")
     l1_latency: int = _latency(33, "L1 hit")
-    l2_latency: int = _latency(280, "L2 hit")
-    dram_latency: int = _latency(690, "DRAM")
-    block_latency: int = _latency(300, "Starting and ending a block")
-    launch_latency: int = _latency(4500, "Starting and ending a launch")
+    l2_latency: int = _latency(290, "L2 hit")
+    dram_latency: int = _latency(680, "DRAM")
+    block_latency: int = _latency(250, "Starting and ending a block")
+    launch_latency: int = _latency(4050, "Starting and ending a launch")
 
     @property
     def dram_bytes_per_cycle(self) -> float:

@@ -1,1 +1,1 @@
-"""What the built-in generators compute with. They import these only when they run."""
+"""What the built-in generators compute with."""

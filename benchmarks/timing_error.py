@@ -1,0 +1,30 @@
+"""The timing model's error against the H100 recordings: `python benchmarks/timing_error.py [FILE OR CASE]...`"""
+
+import statistics
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from cases import cases
+
+
+def main() -> None:
+    errors: dict[str, list[float]] = {}
+    for case in cases("timing/*"):
+        name, observed = case.spec["name"], case.spec["observed"]
+        if sys.argv[1:] and not any(word == case.path.stem or name.startswith(word) for word in sys.argv[1:]):
+            continue
+        (run,) = case.run(generators=["timing"], record=False)
+        if run.results["timing"].error:
+            sys.exit(run.results["timing"].error)
+        error = run.metrics["cycles"] / observed["elapsed_cycles"] - 1
+        errors.setdefault("held out" if case.path.stem == "held_out" else "calibration", []).append(abs(error))
+        pairs = (f"{run.metrics[key]:3.0f}/{observed[key]:<3.0f}" for key in ("l1_hit_percent", "l2_hit_percent"))
+        busiest = run.results["timing"].metrics["busiest_resource_percent"]
+        print(f"{name:26} {observed['elapsed_cycles']:>9} {error:+5.0%}  hits", *pairs, f"{busiest.value:3.0f}%", busiest.label[18:], flush=True)
+    for group, each in errors.items():
+        print(f"{group}: {len(each)} cases, median error {statistics.median(each):.1%}, largest {max(each):.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""The second half of the timing model: blocks take turns on the SMs, and slow each other down.
+
+A block follows its profile at a pace that depends on what all resident blocks ask for. Three clocks run: an SM's own,
+in which its blocks take their solo time; a common one, which stretches that by the SM's load; and the real one, which
+stretches the common one by the load on L2 and DRAM. So an event on one SM changes nothing on the others.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.jit import compiled
+from tracestudio.plugins.models import profile as column
+from tracestudio.plugins.models.profile import COLUMNS, STALLS
+from tracestudio.plugins.models.solo import FINISHED
+from tracestudio.trace.launch import Launch
+
+MOST_BLOCK_ROWS, MOST_WARP_ROWS = 1 << 20, 1 << 23
+BINS = 1024
+BUSY_SMS = COLUMNS  # one more column of the counters
+WARP_END_SCALE = 65535
+_FIRST_BIN_CYCLES = 8.0
+_BLOCK = np.dtype([(name, "i8") for name in ("number", "shift", "end", "segment", "segments")] + [("due", "f8")])
+_SM = np.dtype([("own_time", "f8"), ("updated", "f8"), ("stretch", "f8"), ("blocks", "i8"), ("next_slot", "i8")])
+_STATE = np.dtype(
+    [(name, "f8") for name in ("common_time", "time", "bin_cycles")]
+    + [(name, "i8") for name in ("placed", "resident", "schedulers", "stride")]
+)
+
+
+@compiled
+def _slowdown(load: float, competing: float) -> float:
+    """Queues grow before a resource is full. `competing` is the part of the load that a warp can queue behind."""
+    return max(load, math.sqrt(math.sqrt(1 + competing**4)))
+
+
+@compiled
+def _reconsider(state: Any, sm: int, sms: Any, blocks: Any, loads: Any, shares: Any, total: Any, due: Any, first: Any) -> None:
+    """After a change on an SM, find its pace, its part in the totals, and its next event."""
+    record, warps = sms[sm], max(loads[sm, column.WARP_CYCLES], 1.0)
+    on_fullest = math.ceil(warps / state.schedulers - 0.25) if warps > state.schedulers else 1
+    load = competing = 0.0
+    for each in range(column.SM_RESOURCES):
+        used, users = loads[sm, each], warps
+        if each < column.SCHEDULER_RESOURCES:
+            used, users = used * max(on_fullest * state.schedulers / warps, 1.0), on_fullest
+        load, competing = max(load, used), max(competing, used - used / users)
+    record.stretch = _slowdown(load, competing)
+    pace = 1 / record.stretch if record.blocks else 0.0
+    for each in range(COLUMNS + 1):
+        share = loads[sm, each] * pace
+        if each == column.WARP_CYCLES or each == BUSY_SMS:
+            share = loads[sm, each] if record.blocks else 0.0
+        total[each] += share - shares[sm, each]
+        shares[sm, each] = share
+    soonest = np.inf
+    for slot in range(blocks.shape[1]):
+        if blocks[sm, slot].segments and blocks[sm, slot].due < soonest:
+            soonest, record.next_slot = blocks[sm, slot].due, slot
+    due[sm] = state.common_time + max(soonest - record.own_time, 0.0) * record.stretch
+    node = len(due) + sm >> 1  # `first` is a tournament among the SMs
+    while node:
+        left, right = first[2 * node], first[2 * node + 1]
+        first[node] = left if due[left] <= due[right] else right
+        node >>= 1
+
+
+@compiled
+def _pass_time(state: Any, until: float, total: NDArray[np.float64], counters: NDArray[np.float64]) -> None:
+    memory = max(total[column.L2], total[column.DRAM])
+    stretch = max((1 + memory**2.5) ** 0.4, total[column.ATOMIC], total[column.DISPATCH])
+    end = state.time + (until - state.common_time) * stretch
+    state.common_time = until
+    while end >= BINS * state.bin_cycles:
+        state.bin_cycles *= 2
+        for index in range(1, BINS):
+            for each in range(COLUMNS + 1):
+                counters[index >> 1, each] += counters[index, each]
+                counters[index, each] = 0
+    warps, accounted = total[column.WARP_CYCLES], 0.0
+    for each in range(STALLS, COLUMNS):
+        accounted += total[each]
+    for index in range(int(state.time / state.bin_cycles), int(end / state.bin_cycles) + 1):
+        real = min(end, (index + 1) * state.bin_cycles) - max(state.time, index * state.bin_cycles)
+        common = real / stretch
+        for each in range(COLUMNS + 1):
+            counters[index, each] += total[each] * (real if each == column.WARP_CYCLES or each == BUSY_SMS else common)
+        counters[index, STALLS + column.ON_UNIT] += max(warps - accounted, 0.0) * common
+        reason = column.ON_START if stretch == total[column.DISPATCH] else column.ON_BANDWIDTH
+        counters[index, STALLS + reason] += warps * (real - common)
+    state.time = end
+
+
+@compiled
+def _place(
+    finished: Any,
+    finished_segments: NDArray[np.float64],
+    drain: bool,
+    states: Any,
+    sms: Any,
+    blocks: Any,
+    rates: NDArray[np.float64],
+    loads: NDArray[np.float64],
+    shares: NDArray[np.float64],
+    total: NDArray[np.float64],
+    due: NDArray[np.float64],
+    first: NDArray[np.int64],
+    counters: NDArray[np.float64],
+    block_sm: NDArray[np.int16],
+    block_slot: NDArray[np.int16],
+    block_times: NDArray[np.float64],
+) -> None:
+    """Start each of the `finished` blocks as soon as an SM has room. With `drain`, then run until all have ended."""
+    state, index, capacity = states[0], 0, blocks.shape[0] * blocks.shape[1]
+    while index < len(finished) or (drain and state.resident):
+        if state.placed < capacity and index < len(finished):
+            sm, slot = state.placed % len(sms), state.placed // len(sms)
+        else:
+            sm = first[1]
+            slot = sms[sm].next_slot
+            if due[sm] > state.common_time:
+                _pass_time(state, due[sm], total, counters)
+        record, block = sms[sm], blocks[sm, slot]
+        if record.blocks:
+            record.own_time += (state.common_time - record.updated) / record.stretch
+        record.updated = state.common_time
+        if block.segments:
+            for each in range(COLUMNS):
+                loads[sm, each] -= rates[sm, slot, block.segment, each]
+            block.segment += 1
+            if block.segment == block.segments:
+                block.segments, record.blocks, state.resident = 0, record.blocks - 1, state.resident - 1
+                if block.number % state.stride == 0:
+                    block_times[1, block.number // state.stride] = state.time
+        if not block.segments and index < len(finished):
+            new = finished[index]
+            block.number, block.shift, block.end, block.segment, block.segments = new.number, new.shift, new.end, 0, new.segments
+            index, state.placed, state.resident = index + 1, state.placed + 1, state.resident + 1
+            record.blocks += 1
+            for segment in range(new.segments):
+                source = finished_segments[new.first_segment + segment]
+                per_cycle = 1 / min(new.end - (segment << new.shift), 1 << new.shift)
+                # A run's waits are booked where it starts, so they are scaled to the warps that are there.
+                booked = 0.0
+                for each in range(STALLS, COLUMNS):
+                    booked += source[each]
+                to_warps = source[column.WARP_CYCLES] / booked if booked else 0.0
+                for each in range(COLUMNS):
+                    rates[sm, slot, segment, each] = source[each] * per_cycle * (to_warps if each >= STALLS else 1)
+                if not booked:
+                    rates[sm, slot, segment, STALLS + column.ON_GLOBAL] = source[column.WARP_CYCLES] * per_cycle
+            if new.number % state.stride == 0:
+                row = new.number // state.stride
+                block_sm[row], block_slot[row], block_times[0, row] = sm, slot, state.time
+        if block.segments:
+            for each in range(COLUMNS):
+                loads[sm, each] += rates[sm, slot, block.segment, each]
+            block.due = record.own_time + min(block.end - (block.segment << block.shift), 1 << block.shift)
+        _reconsider(state, sm, sms, blocks, loads, shares, total, due, first)
+
+
+class Placement:
+    def __init__(self, launch: Launch, blocks_per_sm: int, segments: int) -> None:
+        count, device = math.prod(launch.grid), launch.device
+        sms = min(device.sm_count, count)
+        slots, leaves = min(blocks_per_sm, -(-count // sms)), 1 << sms.bit_length()
+        self.stride = -(-count // MOST_BLOCK_ROWS)
+        rows = -(-count // self.stride)
+        self._state = np.array([(0, 0, _FIRST_BIN_CYCLES, 0, 0, device.schedulers_per_sm, self.stride)], _STATE)
+        loads, first = np.zeros((sms, COLUMNS + 1)), np.full(2 * leaves, leaves - 1)
+        loads[:, BUSY_SMS], first[leaves:] = 1, np.arange(leaves)
+        self._counters = np.zeros((BINS, COLUMNS + 1))
+        self.block_sm, self.block_slot = np.full(rows, -1, np.int16), np.zeros(rows, np.int16)
+        self.block_times = np.zeros((2, rows))
+        self.warp_end = np.zeros((rows * (launch.warps <= MOST_WARP_ROWS), launch.warps_per_block), np.uint16)
+        self._arrays = (
+            *(self._state, np.zeros(sms, _SM), np.zeros((sms, slots), _BLOCK), np.empty((sms, slots, segments, COLUMNS))),
+            *(loads, np.zeros_like(loads), np.zeros(COLUMNS + 1), np.full(leaves, np.inf), first, self._counters),
+            *(self.block_sm, self.block_slot, self.block_times),
+        )
+
+    def add(self, finished: NDArray[np.void], segments: NDArray[np.float64], warp_ends: NDArray[np.int64]) -> None:
+        _place(finished, segments, False, *self._arrays)
+        if len(self.warp_end):
+            kept = np.flatnonzero(finished["number"] % self.stride == 0)
+            shares = warp_ends[kept] * WARP_END_SCALE // np.maximum(finished["end"][kept, None] - 1, 1)
+            self.warp_end[finished["number"][kept] // self.stride] = shares
+
+    def drain(self) -> float:
+        """Return the cycle at which the last block ends."""
+        _place(np.zeros(0, FINISHED), np.zeros((0, COLUMNS)), True, *self._arrays)
+        return float(self._state["time"][0])
+
+    def counters(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The edges of the bins of time, and the sums of the columns in each."""
+        width, end = float(self._state["bin_cycles"][0]), float(self._state["time"][0])
+        count = math.ceil(end / width)
+        return np.minimum(np.arange(count + 1) * width, end), np.maximum(self._counters[:count], 0)
