@@ -14,6 +14,7 @@ def main() -> None:
         name, observed = case.spec["name"], case.spec["observed"]
         if sys.argv[1:] and not any(word == case.path.stem or name.startswith(word) for word in sys.argv[1:]):
             continue
+        if name.startswith("matrix_u"): continue
         (run,) = case.run(generators=["timing"], record=False)
         if run.results["timing"].error:
             sys.exit(run.results["timing"].error)

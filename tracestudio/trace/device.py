@@ -82,7 +82,7 @@ class Device:
     branch_latency: int = _latency(12, "Branch")
     predicate_latency: int = _latency(13, "From a comparison to its branch")
     divergence_latency: int = _latency(24, "Splitting and joining a warp")
-    barrier_latency: int = _latency(14, "Barrier")
+    barrier_latency: int = _latency(11, "Barrier")
     shared_latency: int = _latency(25, "Shared memory and shuffles")
     l1_latency: int = _latency(33, "L1 hit")
     l2_latency: int = _latency(290, "L2 hit")

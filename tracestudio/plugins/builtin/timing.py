@@ -65,8 +65,16 @@ class Timing(Generator):
             "duration_us": (cycles / device.clock_mhz, "Duration", "µs"),
             "busiest_resource_percent": (used[busiest], f"Busiest resource: {profile.RESOURCE_NAMES[busiest]}", "%"),
             "sm_busy_percent": (percent(sums[BUSY_SMS], device.sm_count * cycles), "SMs with a block", "%"),
-            "achieved_occupancy_percent": (percent(sums[profile.WARP_CYCLES], warp_room * cycles), "Mean occupancy", "%"),
-            "dram_gb_per_second": (ratio(sums[profile.DRAM_BYTES], cycles, device.clock_mhz / 1000), "DRAM rate", "GB/s"),
+            "achieved_occupancy_percent": (
+                percent(sums[profile.WARP_CYCLES], warp_room * cycles),
+                "Mean occupancy",
+                "%",
+            ),
+            "dram_gb_per_second": (
+                ratio(sums[profile.DRAM_BYTES], cycles, device.clock_mhz / 1000),
+                "DRAM rate",
+                "GB/s",
+            ),
         }
         return Result(
             metrics={key: Metric(*each, estimate=True) for key, each in estimates.items()}
@@ -89,7 +97,6 @@ class Timing(Generator):
                 "block_end": placement.block_times[1] + lead,
                 "warp_end": placement.warp_end,
                 "chunk_warps": np.array(self.chunk_warps, np.int64).reshape(-1, 2),
-                "l1_miss_share": 1 - ratio(self.traffic["l1_hits"], self.traffic["sectors"]),
                 "l2_miss_share": 1 - ratio(self.traffic["l2_hits"], self.traffic["l2_sectors"]),
             },
         )
@@ -104,9 +111,20 @@ class Timing(Generator):
         }
         traffic = {"L1": rates[profile.L1_BYTES], "L2": rates[profile.L2_BYTES], "DRAM": rates[profile.DRAM_BYTES]}
         stalls = dict(zip(profile.STALL_REASONS, rates[profile.STALLS : profile.COLUMNS], strict=True))
-        tracks = ("Utilisation", utilisation, "%"), ("Memory access rate", traffic, "bytes a cycle"), ("Stall reasons", stalls, "warps")
+        tracks = (
+            ("Utilisation", utilisation, "%"),
+            ("Memory access rate", traffic, "bytes a cycle"),
+            ("Stall reasons", stalls, "warps"),
+        )
         return [
-            Series(title, starts, {name: curve.astype(np.float32) for name, curve in curves.items()}, "cycles (estimate)", unit, "step")
+            Series(
+                title,
+                starts,
+                {name: curve.astype(np.float32) for name, curve in curves.items()},
+                "cycles (estimate)",
+                unit,
+                "step",
+            )
             for title, curves, unit in tracks
         ]
 

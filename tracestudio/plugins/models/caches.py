@@ -39,7 +39,11 @@ OUTCOME = np.dtype(
     + [(name, "i4") for name in ("dram_read_bytes", "dram_write_bytes", "dram_bursts", "serial_atomics")]
 )
 # An instruction's last request, which the next one usually repeats at another address.
-_SHAPE = np.dtype([(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "bytes")] + [("past_l1", "?"), ("repeat_cost", "f4")], align=True)
+_SHAPE = np.dtype(
+    [(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "bytes")]
+    + [("past_l1", "?"), ("repeat_cost", "f4")],
+    align=True,
+)
 _SETUP = np.dtype(
     [(name, "i8") for name in ("line_shift", "sector_shift", "fetch_sectors", "hashed", "warps_per_block")]
     + [(name, "i8") for name in ("resident_warps", "longest_queue")]
@@ -52,7 +56,9 @@ class CacheOptions:
         0, "L1 size", unit="bytes", minimum=0, maximum=1 << 24, help="0: what the blocks' shared memory leaves of it"
     )
     l1_ways: int = option(8, "L1 ways", minimum=1, maximum=4096)
-    l2_bytes: int = option(0, "L2 size", unit="bytes", minimum=0, maximum=1 << 32, help="0: that of one of the device's partitions")
+    l2_bytes: int = option(
+        0, "L2 size", unit="bytes", minimum=0, maximum=1 << 32, help="0: that of one of the device's partitions"
+    )
     l2_ways: int = option(16, "L2 ways", minimum=1, maximum=4096)
     line_bytes: int = option(128, "Line size", unit="bytes", choices=(32, 64, 128, 256))
     sector_bytes: int = option(32, "Sector size", unit="bytes", choices=(32, 64, 128, 256), help="At most a line")
@@ -105,7 +111,9 @@ def _find_lines(
                 place, low, high = count, min(low, line), max(high, line)
             elif place >= count or lines[site, place] >> 8 != line:
                 # The bucket's last line is in this request only if two of its lines share the bucket.
-                shared = place < count and (lines[site, place] >> 8) * 0x9E3779B97F4A7C1 >> 40 & len(places) - 1 == bucket
+                shared = (
+                    place < count and (lines[site, place] >> 8) * 0x9E3779B97F4A7C1 >> 40 & len(places) - 1 == bucket
+                )
                 place = 0 if shared else count
                 while place < count and lines[site, place] >> 8 != line:
                     place += 1
@@ -219,7 +227,8 @@ def _simulate(
             # A sector that is stored to in part counts as whole from its second store on.
             whole = wanted & held >> _DIRTY_SHIFT if kind == _STORE and partial else wanted
             l2[chosen, 0] = held | whole | missing | (wanted << _DIRTY_SHIFT if kind != _LOAD else 0)
-            if dirty := displaced >> _DIRTY_SHIFT & 0xFF:
+            dirty = displaced >> _DIRTY_SHIFT & 0xFF
+            if dirty:
                 outcome.dram_write_bytes += _bits(dirty) * sector_bytes
                 outcome.dram_read_bytes += _bits(dirty & ~displaced) * sector_bytes  # to complete them
                 outcome.dram_bursts += 2 if dirty & ~displaced else 1

@@ -40,7 +40,17 @@ _CONSTANT_SPECIALS = ("%ntid", "%nctaid")
 _BARRIER_CYCLES = 2  # for each warp that arrives
 _LONGEST_PREDICATED = 7  # instructions that ptxas guards rather than branches over
 # Operations of a matrix unit, in those of half precision.
-_MATRIX_COST = {"tf32": 2, "f64": 16, "s8": 0.5, "u8": 0.5, "e4m3": 0.5, "e5m2": 0.5, "s4": 0.25, "u4": 0.25, "b1": 1 / 16}
+_MATRIX_COST = {
+    "tf32": 2,
+    "f64": 16,
+    "s8": 0.5,
+    "u8": 0.5,
+    "e4m3": 0.5,
+    "e5m2": 0.5,
+    "s4": 0.25,
+    "u4": 0.25,
+    "b1": 1 / 16,
+}
 
 
 def _conversion(each: StaticInstruction, device: Device) -> Cost:
@@ -68,7 +78,9 @@ def _division_or_function(each: StaticInstruction, device: Device) -> Cost:
     if not quick and (sequence := _SEQUENCES.get((opcode, kind))):
         return sequence._replace(latency=sequence.latency * device.alu_latency // _SEQUENCE_ALU_LATENCY)
     # Without .ftz, subnormal arguments are scaled before and after.
-    others = (opcode in ("sin", "cos", "div")) + 3 * ("ftz" not in each.modifiers and opcode not in ("sin", "cos", "tanh"))
+    others = (opcode in ("sin", "cos", "div")) + 3 * (
+        "ftz" not in each.modifiers and opcode not in ("sin", "cos", "tanh")
+    )
     return Cost(1 + others, device.special_latency + others * device.alu_latency, {SPECIAL: 1, FP32: others})
 
 
@@ -127,7 +139,10 @@ def is_predicated(code: Code, index: int) -> bool:
     each = code.instructions[index]
     if each.opcode != "bra" or not 0 < each.targets[0] - index <= _LONGEST_PREDICATED + 1:
         return False
-    return not any(classify(skipped) in ("Control", "Synchronisation") for skipped in code.instructions[index + 1 : each.targets[0]])
+    return not any(
+        classify(skipped) in ("Control", "Synchronisation")
+        for skipped in code.instructions[index + 1 : each.targets[0]]
+    )
 
 
 def costs(code: Code, device: Device) -> list[Cost]:

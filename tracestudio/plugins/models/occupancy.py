@@ -37,7 +37,9 @@ def occupancy(launch: Launch, registers: int) -> Result:
             ),
             "blocks_per_sm": Metric(blocks, "Blocks an SM", "", estimated),
             "registers_per_thread": Metric(registers, f"Registers a thread ({source})", "", estimated),
-            "waves": Metric(math.prod(launch.grid) / (max(blocks, 1) * device.sm_count), "Waves of blocks", "", estimated),
+            "waves": Metric(
+                math.prod(launch.grid) / (max(blocks, 1) * device.sm_count), "Waves of blocks", "", estimated
+            ),
         },
         tables=[
             Table(
@@ -45,7 +47,9 @@ def occupancy(launch: Launch, registers: int) -> Result:
                 {
                     "resource": list(limits),
                     "blocks an SM": list(limits.values()),
-                    "occupancy %": [min(percent(each * launch.warps_per_block, warp_room), 100.0) for each in limits.values()],
+                    "occupancy %": [
+                        min(percent(each * launch.warps_per_block, warp_room), 100.0) for each in limits.values()
+                    ],
                 },
             )
         ],

@@ -24,10 +24,14 @@ BINS = 1024
 BUSY_SMS = COLUMNS  # one more column of the counters
 WARP_END_SCALE = 65535
 _FIRST_BIN_CYCLES = 8.0
-_BLOCK = np.dtype([(name, "i8") for name in ("number", "shift", "end", "segment", "segments")] + [("due", "f8")])
+_STAGGER = 0.15  # how much longer the last block of an SM's first wave takes than the first
+_SM_SHARPNESS, _MEMORY_SHARPNESS = 4, 2.5  # the lower, the sooner a load short of the limit slows things down
+_BLOCK = np.dtype(
+    [(name, "i8") for name in ("number", "shift", "end", "segment", "segments")] + [("due", "f8"), ("scale", "f8")]
+)
 _SM = np.dtype([("own_time", "f8"), ("updated", "f8"), ("stretch", "f8"), ("blocks", "i8"), ("next_slot", "i8")])
 _STATE = np.dtype(
-    [(name, "f8") for name in ("common_time", "time", "bin_cycles")]
+    [(name, "f8") for name in ("common_time", "time", "bin_cycles", "stagger")]
     + [(name, "i8") for name in ("placed", "resident", "schedulers", "stride")]
 )
 
@@ -35,11 +39,13 @@ _STATE = np.dtype(
 @compiled
 def _slowdown(load: float, competing: float) -> float:
     """Queues grow before a resource is full. `competing` is the part of the load that a warp can queue behind."""
-    return max(load, math.sqrt(math.sqrt(1 + competing**4)))
+    return max(load, (1 + competing**_SM_SHARPNESS) ** (1 / _SM_SHARPNESS))
 
 
 @compiled
-def _reconsider(state: Any, sm: int, sms: Any, blocks: Any, loads: Any, shares: Any, total: Any, due: Any, first: Any) -> None:
+def _reconsider(
+    state: Any, sm: int, sms: Any, blocks: Any, loads: Any, shares: Any, total: Any, due: Any, first: Any
+) -> None:
     """After a change on an SM, find its pace, its part in the totals, and its next event."""
     record, warps = sms[sm], max(loads[sm, column.WARP_CYCLES], 1.0)
     on_fullest = math.ceil(warps / state.schedulers - 0.25) if warps > state.schedulers else 1
@@ -71,8 +77,10 @@ def _reconsider(state: Any, sm: int, sms: Any, blocks: Any, loads: Any, shares: 
 
 @compiled
 def _pass_time(state: Any, until: float, total: NDArray[np.float64], counters: NDArray[np.float64]) -> None:
-    memory = max(total[column.L2], total[column.DRAM])
-    stretch = max((1 + memory**2.5) ** 0.4, total[column.ATOMIC], total[column.DISPATCH])
+    memory = max(total[column.L2], total[column.DRAM], 0.0)  # running sums can round to below zero
+    stretch = max(
+        (1 + memory**_MEMORY_SHARPNESS) ** (1 / _MEMORY_SHARPNESS), total[column.ATOMIC], total[column.DISPATCH]
+    )
     end = state.time + (until - state.common_time) * stretch
     state.common_time = until
     while end >= BINS * state.bin_cycles:
@@ -138,19 +146,29 @@ def _place(
                     block_times[1, block.number // state.stride] = state.time
         if not block.segments and index < len(finished):
             new = finished[index]
-            block.number, block.shift, block.end, block.segment, block.segments = new.number, new.shift, new.end, 0, new.segments
+            block.number, block.shift, block.end, block.segment, block.segments = (
+                new.number,
+                new.shift,
+                new.end,
+                0,
+                new.segments,
+            )
+            # Older blocks have priority, so a first wave ends slot by slot, and the next one spreads over the SMs.
+            block.scale = 1 + state.stagger * (slot - (blocks.shape[1] - 1) / 2) * (state.placed < capacity)
             index, state.placed, state.resident = index + 1, state.placed + 1, state.resident + 1
             record.blocks += 1
             for segment in range(new.segments):
                 source = finished_segments[new.first_segment + segment]
                 per_cycle = 1 / min(new.end - (segment << new.shift), 1 << new.shift)
+                pace = per_cycle / block.scale
                 # A run's waits are booked where it starts, so they are scaled to the warps that are there.
                 booked = 0.0
                 for each in range(STALLS, COLUMNS):
                     booked += source[each]
                 to_warps = source[column.WARP_CYCLES] / booked if booked else 0.0
                 for each in range(COLUMNS):
-                    rates[sm, slot, segment, each] = source[each] * per_cycle * (to_warps if each >= STALLS else 1)
+                    rates[sm, slot, segment, each] = source[each] * (per_cycle * to_warps if each >= STALLS else pace)
+                rates[sm, slot, segment, column.WARP_CYCLES] = source[column.WARP_CYCLES] * per_cycle
                 if not booked:
                     rates[sm, slot, segment, STALLS + column.ON_GLOBAL] = source[column.WARP_CYCLES] * per_cycle
             if new.number % state.stride == 0:
@@ -159,7 +177,9 @@ def _place(
         if block.segments:
             for each in range(COLUMNS):
                 loads[sm, each] += rates[sm, slot, block.segment, each]
-            block.due = record.own_time + min(block.end - (block.segment << block.shift), 1 << block.shift)
+            block.due = record.own_time + block.scale * min(
+                block.end - (block.segment << block.shift), 1 << block.shift
+            )
         _reconsider(state, sm, sms, blocks, loads, shares, total, due, first)
 
 
@@ -170,7 +190,10 @@ class Placement:
         slots, leaves = min(blocks_per_sm, -(-count // sms)), 1 << sms.bit_length()
         self.stride = -(-count // MOST_BLOCK_ROWS)
         rows = -(-count // self.stride)
-        self._state = np.array([(0, 0, _FIRST_BIN_CYCLES, 0, 0, device.schedulers_per_sm, self.stride)], _STATE)
+        stagger = _STAGGER / slots * (count > sms * slots)
+        self._state = np.array(
+            [(0, 0, _FIRST_BIN_CYCLES, stagger, 0, 0, device.schedulers_per_sm, self.stride)], _STATE
+        )
         loads, first = np.zeros((sms, COLUMNS + 1)), np.full(2 * leaves, leaves - 1)
         loads[:, BUSY_SMS], first[leaves:] = 1, np.arange(leaves)
         self._counters = np.zeros((BINS, COLUMNS + 1))
@@ -178,7 +201,12 @@ class Placement:
         self.block_times = np.zeros((2, rows))
         self.warp_end = np.zeros((rows * (launch.warps <= MOST_WARP_ROWS), launch.warps_per_block), np.uint16)
         self._arrays = (
-            *(self._state, np.zeros(sms, _SM), np.zeros((sms, slots), _BLOCK), np.empty((sms, slots, segments, COLUMNS))),
+            *(
+                self._state,
+                np.zeros(sms, _SM),
+                np.zeros((sms, slots), _BLOCK),
+                np.empty((sms, slots, segments, COLUMNS)),
+            ),
             *(loads, np.zeros_like(loads), np.zeros(COLUMNS + 1), np.full(leaves, np.inf), first, self._counters),
             *(self.block_sm, self.block_slot, self.block_times),
         )

@@ -49,7 +49,9 @@ class Program:
         self._orders: dict[tuple[int, int], list[int]] = {}
         demands = np.zeros((len(code.instructions) + 1, profile.SM_RESOURCES))
         per_instruction, lists, rows = costs.cycles_per_instruction(device), [], []
-        for index, (each, cost, (reads, writes)) in enumerate(zip(code.instructions, self.costs, self.uses, strict=True)):
+        for index, (each, cost, (reads, writes)) in enumerate(
+            zip(code.instructions, self.costs, self.uses, strict=True)
+        ):
             cycles = {unit: count * per_instruction[unit] for unit, count in cost.work.items()}
             unit = max(cycles, key=cycles.__getitem__, default=profile.ISSUE)
             name, predicated = classify(each), costs.is_predicated(code, index)

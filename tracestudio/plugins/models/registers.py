@@ -86,5 +86,9 @@ def registers_per_thread(code: Code, device: Device, threads: int) -> tuple[int,
     if ptxas and code.ptx and (count := _ask_ptxas(ptxas, code.ptx, code.kernel, architecture)):
         return count, "ptxas"
     # A compiler that knew the block's size would spill rather than leave no room for one block.
-    fitting = (count for count in range(device.max_registers_per_thread, 0, -1) if device.resident_blocks_per_sm(threads, 0, count))
+    fitting = (
+        count
+        for count in range(device.max_registers_per_thread, 0, -1)
+        if device.resident_blocks_per_sm(threads, 0, count)
+    )
     return min(max(most_live_words(code) + _RESERVED, _FEWEST), next(fitting, 1)), "estimated"

@@ -32,11 +32,26 @@ _SHARED, _CONST, _LOAD, _STORE = int(Space.SHARED), int(Space.CONST), int(Access
 
 # Cycles that an H100 takes beyond those in `Device`, for each further wavefront, warp of a block, or DRAM access.
 _CYCLES_PER_WAVEFRONT, _BARRIER_CYCLES_PER_WARP, _START_CYCLES_PER_WARP = 2, 2, 7
+_SPLIT_SLOTS = 4  # issue slots for splitting a warp and joining it again
 _SLOWEST_OF_SEVERAL = 0.07  # of the DRAM latency, for each doubling of the lines that a warp waits for
-_WRITE_REQUESTS = 2.0  # a store takes this many of L2's requests
+_WRITE_REQUESTS, _ATOMIC_REQUESTS = 2.0, 1.5  # what a store and an atomic take of L2, against a load
 
 BLOCK = np.dtype([(name, "i8") for name in ("number", "live_warps", "shift", "end")] + [("arrivals", "i8", _BARRIERS)])
-WARP = np.dtype([(name, "i8") for name in ("time", "started", "barrier", "barrier_instruction", "misses", "misses_end")])
+WARP = np.dtype(
+    [
+        (name, "i8")
+        for name in (
+            "time",
+            "started",
+            "barrier",
+            "barrier_instruction",
+            "misses",
+            "misses_end",
+            "last_issue",
+            "held_by",
+        )
+    ]
+)
 # A block that has ended. Its segments are `1 << shift` cycles long, but for the last.
 FINISHED = np.dtype([(name, "i8") for name in ("number", "shift", "end", "first_segment", "segments")])
 # An instruction's issue, for looking at one block closely.
@@ -53,6 +68,7 @@ class Constants(NamedTuple):
     l2_latency: int
     dram_latency: int
     # Cycles of a resource for one of each.
+    issue: float
     wavefront: float
     port_byte: float
     l2_byte: float
@@ -140,7 +156,7 @@ def _walk(
         place = np.uint64(slot * size + run.warp - first_warp)
         block, warp = blocks[slot], warps[place]
         if not warp.started:
-            warp.started, warp.misses_end = 1, 0
+            warp.started, warp.misses_end, warp.last_issue, warp.held_by = 1, 0, 0, column.ON_START
             for register in range(ready.shape[1]):
                 ready[place, register] = 0
         now = warp.time
@@ -159,7 +175,7 @@ def _walk(
             segments[slot, at, column.L1_BYTES] += 32 * outcome.sectors
             if outcome.l2_requests:
                 moved, dram = 32.0 * outcome.l2_sectors, outcome.dram_read_bytes + outcome.dram_write_bytes
-                weight = _WRITE_REQUESTS if access.kind == _STORE else 1.0 if access.kind == _LOAD else 1.5
+                weight = _WRITE_REQUESTS if access.kind == _STORE else 1.0 if access.kind == _LOAD else _ATOMIC_REQUESTS
                 latency = constants.l2_latency
                 if outcome.l2_hits < outcome.l2_sectors:
                     warp.misses = outcome.l2_requests + (warp.misses if now == warp.misses_end else 0)
@@ -169,7 +185,9 @@ def _walk(
                 segments[slot, at, column.L2] += max(
                     moved * constants.l2_byte, outcome.l2_requests * constants.l2_request * weight
                 )
-                segments[slot, at, column.DRAM] += max(dram * constants.dram_byte, outcome.dram_bursts * constants.dram_burst)
+                segments[slot, at, column.DRAM] += max(
+                    dram * constants.dram_byte, outcome.dram_bursts * constants.dram_burst
+                )
                 segments[slot, at, column.ATOMIC] += outcome.serial_atomics * constants.atomic
                 segments[slot, at, column.L2_BYTES] += moved
                 segments[slot, at, column.DRAM_BYTES] += dram
@@ -180,9 +198,13 @@ def _walk(
 
         began, issuing = now, 0
         for position in range(head.order_start, head.order_start + length):
-            number = np.uint64(order[np.uint64(position)])
-            step = instructions[number]
-            latest = max(ready[place, np.uint32(step.read0)], ready[place, np.uint32(step.read1)], ready[place, np.uint32(step.read2)])
+            pc = np.uint64(order[np.uint64(position)])
+            step = instructions[pc]
+            latest = max(
+                ready[place, np.uint32(step.read0)],
+                ready[place, np.uint32(step.read1)],
+                ready[place, np.uint32(step.read2)],
+            )
             if step.unusual:
                 for listed in range(step.list_start, step.list_start + step.listed_reads):
                     latest = max(latest, ready[place, lists[listed]])
@@ -191,21 +213,28 @@ def _walk(
             wait = reason = 0
             if step.slots:  # else it is no machine instruction, and only passes its operands' times on
                 latest = max(latest, ready[place, np.uint32(step.unit)])
-                if (wait := (latest >> _CAUSE_BITS) - now) > 0:
+                wait = (latest >> _CAUSE_BITS) - now
+                if wait > 0:
                     cause = latest & _CAUSE
                     reason = column.ON_UNIT if cause == busy_unit else instructions[cause].reason
                     stalls[cause] += wait
                     waits[reason] += wait
                     now += wait
                 ready[place, np.uint32(step.unit)] = now + step.busy << _CAUSE_BITS | busy_unit
-                latest = now + step.latency << _CAUSE_BITS | np.int64(number)
+                latest = now + step.latency << _CAUSE_BITS | np.int64(pc)
             ready[place, np.uint32(step.write)] = latest
             if step.unusual:
                 for listed in range(step.listed_writes):
                     ready[place, lists[step.list_start + step.listed_reads + listed]] = latest
             if detailed:
-                issue = issues[issued + np.int64(number) - first]
-                issue.cycle, issue.stall, issue.reason = now, max(wait, 0), reason
+                issue = issues[issued + np.int64(pc) - first]
+                held = now - warp.last_issue - max(wait, 0)  # by a branch, a barrier or the block's start
+                issue.cycle, issue.stall, issue.reason = (
+                    now,
+                    now - warp.last_issue,
+                    warp.held_by if held > max(wait, 0) else reason,
+                )
+                warp.last_issue = now + step.slots
             now += step.slots
             issuing += step.slots
         issued += length
@@ -213,10 +242,13 @@ def _walk(
             wait = max((ready[place, tail.guard] >> _CAUSE_BITS) + tail.guard_cycles - now, 0) if tail.guard else 0
             wait += tail.taken_cycles if run.taken else tail.taken_cycles // 2
             wait += constants.divergence_cycles if run.flags & _SPLIT else 0
+            segments[slot, at, column.ISSUE] += constants.issue * (
+                (run.taken != 0) + _SPLIT_SLOTS * (run.flags & _SPLIT != 0)
+            )
             stalls[first + length - 1] += wait
             waits[column.ON_BRANCH] += wait
             now += wait
-        warp.time = now
+        warp.time, warp.held_by = now, column.ON_BARRIER if tail.waits_at_barrier else column.ON_BRANCH
 
         for each in range(column.L1 + 1):
             segments[slot, at, each] += demands_before[first + length, each] - demands_before[first, each]
@@ -252,7 +284,9 @@ def _walk(
         if run.flags & _ENDED:
             block.live_warps -= 1
             if not block.live_warps:
-                done_segments = _finish(slot, blocks, warps, segments, finished, finished_segments, finished_warps, done, done_segments)
+                done_segments = _finish(
+                    slot, blocks, warps, segments, finished, finished_segments, finished_warps, done, done_segments
+                )
                 done, first_warp = done + 1, -(1 << 40)
     cursor[0], cursor[1], cursor[2], cursor[3], cursor[4] = index, row, issued, done, done_segments
     return status
@@ -303,6 +337,7 @@ def _constants(launch: Launch) -> Constants:
         device.l1_latency,
         device.l2_latency,
         device.dram_latency,
+        1 / device.schedulers_per_sm,
         1 / device.l1_wavefronts,
         1 / device.sm_bytes_per_cycle,
         1 / device.l2_bytes_per_cycle,
@@ -317,7 +352,9 @@ def _constants(launch: Launch) -> Constants:
 class Solo:
     """Hands the blocks that have ended to `deliver`: their `FINISHED` records, segments, and warps' end times."""
 
-    def __init__(self, launch: Launch, program: Program, segments: int, deliver: Callable[[Any, Any, Any], None]) -> None:
+    def __init__(
+        self, launch: Launch, program: Program, segments: int, deliver: Callable[[Any, Any, Any], None]
+    ) -> None:
         self.program, self.deliver, self.constants = program, deliver, _constants(launch)
         self.instructions = program.instructions.copy()
         self.stalls = np.zeros(len(self.instructions) + 1, np.int64)
