@@ -152,7 +152,7 @@ def _bind(slot: OperandSlot, operand: Operand | None, modifiers: dict[str, Any],
     if operand is None:
         return None
     if slot.form == "[":
-        space = modifiers.get(slot.type_name, slot.type_name if slot.type_name in SPACES else None)
+        space = slot.type_name if slot.type_name in SPACES else modifiers.get(slot.type_name)
         return _bind_address(operand, SPACES[(space or "generic").partition("::")[0]], names)
     if slot.form == "[,":
         if not isinstance(operand, model.Address):

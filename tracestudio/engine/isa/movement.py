@@ -78,8 +78,8 @@ def _check_order(order: str | None, scope: str | None, mmio: bool, cache: str | 
     **_CHOICES,
 )
 def ld(
-    memory: Memory, a: Address, policy: Value | None, type: Type, vector: str | None, space: str | None, order: str | None,
-    scope: str | None, mmio: bool, cache: str | None, l1: str | None, nc: bool, L2_cache_hint: bool,
+    memory: Memory, a: Address, policy: Value | None, type: Type, vector: str | None, space: str | None,
+    order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None, nc: bool, L2_cache_hint: bool,
 ) -> list[Value]:  # fmt: skip
     _check_order(order, scope, mmio, cache, l1)
     check_cache_hint(L2_cache_hint, policy, space)

@@ -14,6 +14,8 @@ from tracestudio.ptx.types import U32, U64
 # Cooperative groups keep their scratch space in shared memory that the system reserves before a kernel's own.
 RESERVED_SHARED_BYTES = 1024
 _RESERVED = {"begin": 0, "end": 288, "cap": RESERVED_SHARED_BYTES, "0": 0, "1": 0}
+# Where they find the counter of a cooperative launch's grid-wide barrier.
+GRID_WORKSPACE = 0xF_FFFF_0000
 
 
 def _block_index(warp: Warp, axis: int) -> Value:
@@ -82,5 +84,7 @@ SPECIAL_REGISTERS: dict[str, Callable[[Warp], Value]] = {
     "%globaltimer_hi": lambda warp: (clock.nanoseconds(warp) >> 32).to(U32),
     "%current_graph_exec": _fixed(0),
     **{f"%envreg{index}": _fixed(0) for index in range(32)},
+    "%envreg1": _fixed(GRID_WORKSPACE >> 32),
+    "%envreg2": _fixed(GRID_WORKSPACE & U32.maximum),
     **{f"%pm{index}{width}": _fixed(0) for index in range(8) for width in ("", "_64")},
 }
