@@ -14,12 +14,15 @@ from tracestudio.plugins.analysis import Analysis, Choice
 from tracestudio.plugins.base import Exporter
 from tracestudio.progress import Progress, silent
 from tracestudio.trace.launch import Launch, Recording
+from tracestudio.trace.summary import summarise, worth_saving
 
 PathLike = str | os.PathLike[str]
 
 
 def add_summary(launch: Launch, progress: Progress) -> None:
     """A long launch is saved with its zoomed-out pictures, so that it can be drawn as soon as it is opened."""
+    if worth_saving(launch):
+        summarise(launch, progress)
 
 
 def _exporter(format: str, settings: dict[str, Any]) -> Exporter:
@@ -66,9 +69,7 @@ class Trace(Recording):
     def analyse(self, generators: Choice, progress: Progress = silent) -> None:
         """Run generators on the stored trace, and add their results to its launches."""
         analysis = Analysis(generators)
-        recorded = [launch for launch in self.launches if launch.chunks]
-        if not recorded:
-            raise Error("this trace holds no events to analyse; run the kernel again with recording on")
+        recorded = self.recorded_launches()
         for launch in recorded:
             if analysis.needs & ~launch.extras:
                 raise Error("these generators need values that this trace lacks; run the kernel again with them")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tracestudio.errors import Error
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.code import Code
 from tracestudio.trace.columns import LANES, Extra
@@ -104,6 +105,12 @@ class Launch:
         return math.prod(self.grid) * self.warps_per_block
 
     @property
+    def recorded_instructions(self) -> int:
+        """The warp instructions in `chunks`."""
+        end: int | None = getattr(self.chunks, "end", None)  # a store knows it without decoding
+        return sum(int(chunk.runs["length"].sum()) for chunk in self.chunks) if end is None else end
+
+    @property
     def stdout(self) -> str:
         return "".join(line.text for line in self.printed)
 
@@ -143,3 +150,9 @@ class Recording:
     results: dict[str, Result] = field(default_factory=dict)  # of generators, over all launches
     lacks: tuple[str, ...] = ()  # what an imported trace does not hold, in words
     complete: bool = True
+
+    def recorded_launches(self) -> list[Launch]:
+        """The launches that have events. It is an error if none has."""
+        if not (recorded := [launch for launch in self.launches if launch.chunks]):
+            raise Error("this trace holds no events; run the kernel again with recording on")
+        return recorded

@@ -38,7 +38,7 @@ def select_runs(chunk: Chunk, keep: NDArray[np.bool_], start: int) -> Chunk:
 
 
 class BlockSampler:
-    """Keeps blocks 0, n, 2n, ... of a launch, n being its `block_step`, and moves its printed lines' positions along."""
+    """Keeps every `block_step`-th block of a launch, and moves the positions of its printed lines along."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch, self._position, self._printed = launch, 0, 0

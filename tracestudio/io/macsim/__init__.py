@@ -1,0 +1,1 @@
+"""MacSim's two GPU trace formats: PTX, which GPU Ocelot wrote, and NVBit."""
