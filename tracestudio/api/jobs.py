@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from tracestudio.api.job_memory import JobMemory
 from tracestudio.api.loading import load
 from tracestudio.api.module import Module, announce_first_start
 from tracestudio.api.runs import Run, Trace
+from tracestudio.api.settings import usable_generators
 from tracestudio.engine.kernel import Kernel
 from tracestudio.errors import Cancelled, Error, KernelError, LaunchError
 from tracestudio.io.launch_file import KernelLaunch, LaunchFile, Program, within
@@ -121,19 +122,39 @@ class Job:
 
 
 def run_job(
-    launch_file: LaunchFile, progress: Progress = silent, output: Text | None = None, note: Text | None = None
+    launch_file: LaunchFile,
+    progress: Progress = silent,
+    output: Text | None = None,
+    note: Text | None = None,
+    into: TraceWriter | None = None,
 ) -> Outcome:
     """What goes wrong before anything runs is raised; what stops the run is the outcome's `error`.
 
     `output` gets what the kernels or the program print; without it a program prints to this process's streams.
+    `into` gets the launches as they run, and is closed afterwards.
     """
+    generators, notes = usable_generators(launch_file)
+    launch_file = replace(launch_file, generators=generators)
+    if note and notes:
+        note("\n".join(notes))
     if launch_file.program:
-        return _run_program(launch_file, launch_file.program, progress, output, note)
-    return Job(launch_file, progress).run(progress, output)
+        outcome = _run_program(launch_file, launch_file.program, progress, output, note, into)
+    else:
+        outcome = Job(launch_file, progress).run(progress, output, into)
+    if into:
+        into.results.update(outcome.trace.results)
+        into.close(complete=outcome.error is None, interrupted=outcome.cancelled)
+    outcome.notes[:0] = notes
+    return outcome
 
 
 def _run_program(
-    launch_file: LaunchFile, program: Program, progress: Progress, output: Text | None, note: Text | None
+    launch_file: LaunchFile,
+    program: Program,
+    progress: Progress,
+    output: Text | None,
+    note: Text | None,
+    into: TraceWriter | None,
 ) -> Outcome:
     from tracestudio.api import programs
 
@@ -145,7 +166,7 @@ def _run_program(
         options.build(programs.ProgramOptions, program.options, "[program.options]"),
         device=find_device(launch_file.device, launch_file.device_fields),
         generators=launch_file.generators,
-        record=launch_file.record,
+        record=launching.Record(into, launch_file.record),
         keep_going=launch_file.keep_going,
         progress=progress,
         output=output,

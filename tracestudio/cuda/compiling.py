@@ -24,8 +24,13 @@ _ERROR = re.compile(
     r"^(?P<file>.+?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): (?:catastrophic |fatal )?error[^:\n]*: ",
     re.MULTILINE,
 )
-_HOST_CODE = re.compile(r"host (?:function|variable)s? (?:is|are) not allowed|considered a host (?:function|variable)")
-_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
+_BEYOND_NVRTC = {
+    r'(?:cannot|could not) open source file "([^"]+)"': r"cannot find \1; a header of the host's C++ library",
+    r"host (?:function|variable)s? (?:is|are) not allowed|considered a host (?:function|var)": "this is host code, which",
+    r'namespace "std" has no member "(\w+)"': r"std::\1",
+    r"#error directive.*NVRTC": "this header",
+    rf"error: .*declared at line \d+ of {re.escape(str(STANDARD_HEADERS))}": "to declare this standard name again",
+}
 _MAX_LOG_LINES = 40
 _GET_NVCC = "needs nvcc: put it on PATH, or pip install 'tracestudio[nvcc]'"
 
@@ -79,22 +84,33 @@ def _compile(source: Source, flags: Flags, instance: str, progress: Progress) ->
     if nvrtc.find_library():
         folders = [source.path.parent, *flags.includes, HEADERS, STANDARD_HEADERS]
         ptx, log, symbol = nvrtc.compile_to_ptx(source.text, source.path, folders, flags, instance)
+        # The toolkit's headers define some of the stand-ins' macros again, to the same values.
+        log = "\n\n".join(part for part in log.split("\n\n") if not _is_about_a_stand_in(part))
         if ptx:
-            return Compiled(ptx, log, symbol)
-        missing = _MISSING_HEADER.search(log)
-        if not missing and not _HOST_CODE.search(log):
+            return Compiled(ptx, log if "warning #" in log else "", symbol)
+        if not (reason := _why_nvcc(log)):
             raise _error_from(log, source, instance)
         if not find_nvcc():
-            advice = "a header of the host's C++ library" if missing else "a file with host code"
-            error = _error_from(log[log.rfind("\n", 0, (missing or _HOST_CODE.search(log)).start()) + 1 :], source, "")
-            cause = f"cannot find the header {missing[1]}" if missing else "this is host code"
-            raise SourceError(f"{cause}; {advice} {_GET_NVCC}", error.file, error.line)
+            error = _error_from(log[log.rfind("\n", 0, reason[0]) + 1 :], source, "")
+            raise SourceError(f"{reason[1]} {_GET_NVCC}", error.file, error.line)
     elif not find_nvcc():
         raise SourceError(f"NVIDIA has no NVRTC for this platform, so CUDA source {_GET_NVCC}", str(source.path))
     ptx, log, symbol = host_sources.compile_to_ptx(source.text, source.path, flags, instance, progress)
     if not ptx:
         raise _error_from(log, source, instance)
     return Compiled(ptx, log, symbol)
+
+
+def _is_about_a_stand_in(message: str) -> bool:
+    return "warning #47-D" in message and str(STANDARD_HEADERS) in message
+
+
+def _why_nvcc(log: str) -> tuple[int, str] | None:
+    """Where NVRTC's log shows that nvcc may do better, and why."""
+    for pattern, reason in _BEYOND_NVRTC.items():
+        if found := re.search(pattern, log):
+            return found.start(), found.expand(reason)
+    return None
 
 
 def _error_from(log: str, source: Source, instance: str) -> SourceError:

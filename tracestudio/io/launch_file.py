@@ -193,6 +193,8 @@ def _parse(written: dict[str, Any], folder: Path, overrides: Mapping[str, Any]) 
         for number, given in enumerate(_list(content, "launches"), 1):
             with within(f"launch {number}"):
                 parsed.launches.append(_parse_launch(given, folder))
+        if not parsed.launches:
+            raise Error("it has no launch")
     else:
         parsed.launches.append(_parse_launch(single, folder))
     return parsed

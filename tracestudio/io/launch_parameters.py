@@ -52,6 +52,13 @@ def _compute(placeholder: re.Match[str], parameters: Mapping[str, Any]) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def parameter_value(given: Any) -> Any:
+    """Text from the command line is a number where it looks like one."""
+    if isinstance(given, str) and re.fullmatch(r"-?(0|[1-9]\d{0,29})(\.\d+)?(e[+-]?\d+)?", given):
+        return int(given) if given.lstrip("-").isdigit() else float(given)
+    return given
+
+
 def substitute(content: Any, parameters: Mapping[str, Any]) -> Any:
     """Replace each `${...}` in TOML content. `$${` stands for `${` itself."""
     if isinstance(content, dict):

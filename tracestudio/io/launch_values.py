@@ -96,7 +96,11 @@ def check_keys(table: Any, known: tuple[str, ...], what: str) -> dict[str, Any]:
     """The table with its keys in lower case."""
     if not isinstance(table, Mapping):
         raise Error(f"{what} must be a table, not {table!r}")
-    spelled = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    spelled = {}
+    for written, value in table.items():
+        if (key := written.strip().lower().replace("-", "_")) in spelled:
+            raise Error(f"{what} has {key} twice")
+        spelled[key] = value
     if unknown := [key for key in spelled if key not in known]:
         raise Error(f"{what} has no key {unknown[0]!r}; its keys are {', '.join(known)}")
     return spelled

@@ -1,4 +1,5 @@
 #pragma once
+// The limits of the integer types.
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)
 #define SCHAR_MAX 127
