@@ -226,7 +226,7 @@ class Module:
         while place and place.inlined_at:
             place = place.inlined_at
         name = ptx.files.get(place.file, "") if place else f"{Path(ptx.name).stem}.cu"
-        text = self.sources.get(name) or listing._source_text(name, ptx)
+        text = self.sources.get(name) or listing.source_text(name, ptx)
         return {name: text} if text else self.sources, place.line if place else 0
 
 

@@ -107,8 +107,6 @@ def _call(step: Step, start: int) -> None:
     for actual, formal in zip(step.arguments, formal_arguments, strict=True):
         if formal and size_of(actual) != formal.size:
             raise ValueError(f"{formal.name} has {formal.size} bytes, but its argument has {size_of(actual)}")
-    if max(sum(size_of(each) + 4 for each in side) for side in (step.arguments, step.results)) > MAX_CALL_BYTES:
-        raise ValueError(f"a call can pass at most {MAX_CALL_BYTES} bytes")
 
 
 def _barrier(step: Step, start: int) -> None:
@@ -150,6 +148,8 @@ def lower(step: Step, start: int) -> bool:
     for form, fill in FORMS.items():
         if re.fullmatch(form, step.instruction.mnemonic):
             fill(step, start)
+            if max(sum(size_of(each) + 4 for each in side) for side in (step.arguments, step.results)) > MAX_CALL_BYTES:
+                raise ValueError(f"a call can pass at most {MAX_CALL_BYTES:,} bytes each way")
             for operands, registers in ((step.operands + step.arguments, step.reads), (step.results, step.writes)):
                 registers += [each.number for each in operands if isinstance(each, Leaf) and each.kind == "register"]
             return True

@@ -57,6 +57,7 @@ class Execution:
             "grid": launch.grid,
             "cluster_count": math.prod(launch.grid) // math.prod(launch.cluster),
             "keep_going": keep_going,
+            "time_skew": kernel.image.elapsed,
             "launch_number": kernel.image.launch_count,
             **(self.recorder.fields if self.recorder else {}),
         }
@@ -117,6 +118,7 @@ class Execution:
     def close(self) -> None:
         """Deliver what is recorded, whether the launch is done or not."""
         self._close_chunk()
+        self.kernel.image.elapsed = self.position + int(self.machine["time_skew"])
         self.plan.tiering.note_end(self)
         self.launch.warp_instructions = self.position
         self.launch.thread_instructions = int(self.machine["thread_instructions"])

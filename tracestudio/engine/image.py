@@ -25,6 +25,7 @@ class Image:
         self.heap: dict[int, Allocation] = {}  # of device malloc
         self.heap_bytes = 0
         self.launch_count = 0
+        self.elapsed = 0  # clock ticks of the launches so far, so that time never falls
         stored = [each for each in module.variables.values() if each.space in ("global", "const")]
         self.place({each.name: each for each in stored if "extern" not in each.attributes or each.size})
 

@@ -23,6 +23,7 @@ from tracestudio.trace.device import Device
 from tracestudio.trace.findings import Dim3
 
 MAX_LOCAL_BYTES = 1 << 20
+MAX_PARAMETER_BYTES = 32764
 _PLANS_KEPT = 8
 
 
@@ -43,6 +44,8 @@ class Kernel:
     def __init__(self, image: Image, function: Function) -> None:
         self.image, self.function = image, function
         self.program = lowering.lower(image, function)
+        if (size := self.program.links.parameter_bytes) > MAX_PARAMETER_BYTES:
+            raise LaunchError(f"the kernel's parameters take {size:,} bytes; CUDA allows {MAX_PARAMETER_BYTES:,}")
         self.code = listing.describe(self.program)
         self._plans: dict[tuple[Any, ...], Plan] = {}
 

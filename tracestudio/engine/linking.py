@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tracestudio.engine.binding import Leaf, constant_leaf
 from tracestudio.engine.image import Image
-from tracestudio.engine.isa.special_registers import SPECIAL_REGISTERS
+from tracestudio.engine.isa.special_registers import RESERVED_SHARED_BYTES, SPECIAL_REGISTERS
 from tracestudio.engine.layout import FRAME_HEADER_BYTES
 from tracestudio.engine.memory import align
 from tracestudio.ptx import flow
@@ -160,7 +160,9 @@ class Links:
     def _place_shared_variables(self) -> None:
         used = set[str]().union(*(unit.used for unit in self.units))
         shared = [each for each in self.image.module.variables.values() if each.space == "shared" and each.name in used]
-        self.shared, end = lay_out(each for each in shared if each.size)
+        # Cooperative groups keep their scratch space in the part of shared memory that a GPU reserves.
+        reserved = RESERVED_SHARED_BYTES * any(name.startswith("%reserved_smem") for name in used)
+        self.shared, end = lay_out((each for each in shared if each.size), reserved)
         self.shared_variables = [(each.name, self.shared[each.name], each.size) for each in shared if each.size]
         for unit in self.units:
             own = [each for each in unit.variables.values() if each.space == "shared" and each.name in unit.used]

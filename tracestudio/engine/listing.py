@@ -51,7 +51,7 @@ def users_location(location: Location, module: Module) -> Location:
     return chain[-1]
 
 
-def _source_text(name: str, module: Module) -> str | None:
+def source_text(name: str, module: Module) -> str | None:
     """Look where the PTX says, then beside the PTX. Only source files are read, since the text goes into the trace."""
     for path in (Path(module.name).parent / name, Path(module.name).parent / PurePath(name).name):
         try:
@@ -99,7 +99,7 @@ def describe(program: Program) -> Code:
             if place.line and place.file in module.files:  # line 0 marks code that the compiler moved or merged
                 file, line = module.files[place.file], place.line
         instructions.append(_describe(program, pc, step, file, line))
-    texts = {name: _source_text(name, module) for name in dict.fromkeys(each.file for each in instructions) if name}
+    texts = {name: source_text(name, module) for name in dict.fromkeys(each.file for each in instructions) if name}
     kernel = links.units[0]
     return Code(
         kernel=kernel.function.name,

@@ -43,15 +43,15 @@ def _declare(qualifiers: Children, declarator: Children) -> Variable:
         types = [U64]
     known = _SPACES | _ATTRIBUTES | _VECTORS.keys() | TYPES.keys()
     if unknown := [word for word in words if word not in known]:
-        raise ValueError(f"unknown directive .{unknown[0]}")
+        raise SourceError(f"unknown directive .{unknown[0]}", line=name.line)
     if not spaces or len(types) != 1:
-        raise ValueError(f"the declaration of {name} needs a state space and one type")
+        raise SourceError(f"the declaration of {name} needs a state space and one type", line=name.line)
     vector = max(_VECTORS.get(word, 1) for word in words)
     # An alignment after .ptr is that of the memory pointed to.
     own = qualifiers[: qualifiers.index("ptr")] if "ptr" in words else qualifiers
     alignment = max(1, types[0].bytes * vector, *(item for item in own if isinstance(item, int)))
     if alignment & alignment - 1 or any(size < 0 for size in dimensions):
-        raise ValueError(f"{name} has an impossible size or alignment")
+        raise SourceError(f"{name} has an impossible size or alignment", line=name.line)
     attributes = frozenset(_ATTRIBUTES.intersection(words))
     if spaces[0] == "tex":
         spaces, attributes = ["global"], attributes | {"texref"}

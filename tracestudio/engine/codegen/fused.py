@@ -8,7 +8,7 @@ assumption from the last checkpoint, since which nothing has had an effect.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -58,7 +58,7 @@ class FusedEmitter(Emitter):
         self.whole_mask, self.join = self.mask, Value(U64, "%extra", Shape())
         self.counters = _COUNTERS if recording else _COUNTERS[:1]
         self.speculated: dict[int, dict[int, Shape]] = {}  # by pc: results whose shape holds only if no lane wraps
-        self._depth = 0  # of `when` and `loop`
+        self._depth = 0  # of `when`
 
     def emit_block(self, block: Block, shapes: Mapping[int, Shape], protected: int) -> Value | None:
         """Emit all but a closing control instruction, and return the last instruction's guard.
@@ -169,7 +169,7 @@ class FusedEmitter(Emitter):
     def spilled(self, addresses: Value) -> str:
         """Several accesses often share one vector of addresses."""
         pointer = self._spills.get(addresses.ref) or lanes.spill([addresses.to(U64)])
-        if not self._depth:
+        if not (self._depth or self.loops):
             self._spills[addresses.ref] = pointer
         return pointer
 
@@ -207,7 +207,7 @@ class FusedEmitter(Emitter):
         assert shape
         extend = "sext" if narrow.is_signed else "zext"
         low, high = min(shape.pattern), max(shape.pattern)
-        if self._depth or self.traits.changes_state or self.traits.accesses or high - low > narrow.maximum >> 1:
+        if self._depth or self.loops or self.traits.changes_state or self.traits.accesses or high - low > narrow.maximum >> 1:
             return cast(extend, value, type)
         if self._had_effects:
             self._checkpoint()
@@ -227,13 +227,6 @@ class FusedEmitter(Emitter):
         self._depth += 1
         with super().when(condition, likely):
             yield
-        self._depth -= 1
-
-    @contextmanager
-    def loop(self, start: Value, goes_on: Callable[[Value], Value], step: Callable[[Value], Value]) -> Iterator[Value]:
-        self._depth += 1
-        with super().loop(start, goes_on, step) as value:
-            yield value
         self._depth -= 1
 
     def exchange(self, members: Value, missing: Value, values: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:

@@ -116,7 +116,7 @@ class Memory:
         warp, ir = self.warp, self.warp.ir
         if size > layout.MAX_ACCESS_BYTES or size & size - 1:
             raise ValueError(f"an access of {size} bytes is not possible")
-        warp.traits.accesses += 1
+        warp.traits.accesses += 1 + warp.loops
         warp.traits.stores |= kind == AccessKind.STORE
         warp.traits.changes_state |= kind != AccessKind.LOAD or warp.traits.accesses > 1
         base, offsets, request = self.lane_offsets(address)

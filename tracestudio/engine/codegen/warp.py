@@ -76,6 +76,7 @@ class Warp(ABC):
             self.mask = Value(U32, ir.value("trunc i64 %lanes to i32"), Shape())
         self.pc = Value(U64, "%pc", Shape())
         self.traits = Traits()
+        self.loops = 0  # that enclose the code being emitted
 
     @abstractmethod
     def leave(self, status: Status) -> None:
@@ -165,7 +166,9 @@ class Warp(ABC):
         value = counter.get()
         self.ir.branch(self.any(goes_on(value)).ref, body, after)
         self.ir.start(body)
+        self.loops += 1
         yield value
+        self.loops -= 1
         counter.set(step(value))
         self.ir.do(f"br label %{test}")
         self.ir.start(after)

@@ -170,8 +170,8 @@ def leave(machine: Any, warp: Any, pc: int, lanes: int) -> int:
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1
-        onward = return_pc(machine, warp, lane)
-        if onward < 0:
+        others, onward = onward, return_pc(machine, warp, lane)
+        if onward < 0 or (others >= 0 and onward != others):
             report(machine, warp, Fault.BROKEN_FRAME.value, pc, lane, word(0), word(0))
             return -1
         call, stack = call_at(machine.calls, step_at(machine.steps, onward - 1).target), _stack(machine, warp, lane)
