@@ -32,7 +32,11 @@ def main(arguments):
     set_up("[dev]" if testing else "")
     if testing:
         os.chdir(ROOT)
-    command = [str(PYTHON), "-m", *(["pytest", "-n", "auto", *arguments[1:]] if testing else ["tracestudio", *arguments])]
+    command = [
+        str(PYTHON),
+        "-m",
+        *(["pytest", "-n", "auto", *arguments[1:]] if testing else ["tracestudio", *arguments]),
+    ]
     if os.name == "nt":
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)

@@ -75,7 +75,8 @@ def main():
         print(f"| {name} | " + " | ".join("" if cell is None else f"{cell:.{cell < 100:d}f}" for cell in cells) + " |")
 
     print(
-        "| Kernel | M/s | M/s, recording | × JIT | × JIT, recording | × emulator, recording |\n|---|--:|--:|--:|--:|--:|"
+        "| Kernel | M/s | M/s, recording | × JIT | × JIT, recording | × emulator, recording |")
+    print("|---|--:|--:|--:|--:|--:|"
     )
     for name in options.names or workloads:
         rates, ratios = measure(name, workloads[name](options.scale), getattr(c_library, name), clock)

@@ -26,7 +26,8 @@ data=${XDG_DATA_HOME:-$HOME/.local/share}
 mkdir -p "$data/applications" "$HOME/.local/bin"
 ln -sf "$here/tracestudio" "$HOME/.local/bin/tracestudio"
 install -Dm644 "$here/share/tracestudio.svg" "$data/icons/hicolor/scalable/apps/tracestudio.svg"
-sed "s|^Exec=tracestudio|Exec=\\"$HOME/.local/bin/tracestudio\\"|" "$here/share/tracestudio.desktop" > "$data/applications/tracestudio.desktop"
+sed "s|^Exec=tracestudio|Exec=\\"$HOME/.local/bin/tracestudio\\"|" \\
+    "$here/share/tracestudio.desktop" > "$data/applications/tracestudio.desktop"
 xdg-mime install --novendor "$here/share/tracestudio.xml"
 """
 
@@ -34,7 +35,9 @@ xdg-mime install --novendor "$here/share/tracestudio.xml"
 def copy_python(prefix):
     """Copy this interpreter, and make it find the libraries that it needs beside itself."""
     library = prefix / "lib" / f"python{sysconfig.get_python_version()}"
-    unwanted = shutil.ignore_patterns("site-packages", "test", "idlelib", "config-*", "_tkinter*", "__pycache__", "EXTERNALLY-MANAGED")
+    unwanted = shutil.ignore_patterns(
+        "site-packages", "test", "idlelib", "config-*", "_tkinter*", "__pycache__", "EXTERNALLY-MANAGED"
+    )
     shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unwanted)
     (prefix / "bin").mkdir()
     python = Path(shutil.copy(Path(sys.executable).resolve(), prefix / "bin" / "python3"))
@@ -59,7 +62,7 @@ def main():
         (bundle / "share").mkdir()
         for name in ("tracestudio.desktop", "tracestudio.xml"):
             shutil.copy(ROOT / "packaging" / name, bundle / "share")
-        shutil.copy(ROOT / "tracestudio" / "resources" / "icon.svg", bundle / "share" / "tracestudio.svg")
+        shutil.copy(ROOT / "tracestudio" / "resources" / "icons" / "tracestudio.svg", bundle / "share" / "tracestudio.svg")
         for name, text in (("tracestudio", LAUNCHER), ("install-desktop-entry", DESKTOP_INSTALLER)):
             (bundle / name).write_text(text)
             (bundle / name).chmod(0o755)

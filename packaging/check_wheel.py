@@ -1,4 +1,4 @@
-"""Install a wheel, or what is named on the command line, into a clean environment, and use it from outside the checkout."""
+"""Install a wheel, or what the command line names, into a clean environment, and use it outside the checkout."""
 
 import os
 import subprocess
@@ -15,7 +15,8 @@ from tracestudio.cli.main import main
 
 application = QApplication([])
 shown = []
-QTimer.singleShot(1500, lambda: (shown.extend(w for w in application.topLevelWidgets() if w.isVisible()), application.exit()))
+QTimer.singleShot(1500, lambda: shown.extend(each for each in application.topLevelWidgets() if each.isVisible()))
+QTimer.singleShot(1600, application.exit)
 main(["transpose.tstrace"])
 assert shown, "no window opened"
 """
@@ -26,7 +27,9 @@ def use(tracestudio, python, folder):
     environment = {**os.environ, "TRACESTUDIO_HOME": str(folder / "home"), "QT_QPA_PLATFORM": "offscreen"}
 
     def run(*command):
-        return subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     run(tracestudio, "run", "transpose", "-o", "transpose.tstrace")
     run(tracestudio, "export", "transpose.tstrace", "--to", "macsim", "-o", "macsim")

@@ -63,7 +63,9 @@ def test_addresses_are_stable_aligned_and_shared_by_overlapping_views():
     assert first.address(array[40:60]) == middle
 
 
-@pytest.mark.parametrize(("array", "flaw"), [(np.zeros(8)[::2], "not contiguous"), (np.frombuffer(b"12345678"), "read-only")])
+@pytest.mark.parametrize(
+    ("array", "flaw"), [(np.zeros(8)[::2], "not contiguous"), (np.frombuffer(b"12345678"), "read-only")]
+)
 def test_unsuitable_arrays_are_refused(array, flaw):
     with pytest.raises(tracestudio.LaunchError, match=flaw):
         module("").launch("k", 1, 1, [array, None])
@@ -75,6 +77,9 @@ def test_a_generic_access_is_recorded_in_each_space_and_allocation_that_it_reach
     kernel, out, other = module(body), np.zeros(32, np.uint32), np.zeros(2, np.uint32)
     kernel.address(out), kernel.image.memory.reserve(1 << 33)  # too far apart for 32-bit offsets
     (chunk,) = kernel.launch("k", 1, 32, [out, other]).chunks
-    assert chunk.accesses[["space", "kind", "size"]].tolist() == [(Space.GLOBAL, AccessKind.LOAD, 4), (Space.SHARED, AccessKind.LOAD, 4)]
+    assert chunk.accesses[["space", "kind", "size"]].tolist() == [
+        (Space.GLOBAL, AccessKind.LOAD, 4),
+        (Space.SHARED, AccessKind.LOAD, 4),
+    ]
     near = [kernel.address(out) + 4 * lane + 4 for lane in range(8, 24)]
     assert chunk.addresses().tolist() == [[-1] * 8 + near + [kernel.address(other) + 4] * 8, [4] * 8 + [-1] * 24]

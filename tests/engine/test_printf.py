@@ -18,7 +18,11 @@ VALUES = {
 @pytest.mark.parametrize("kind", VALUES)
 def test_conversions_equal_the_c_librarys(kind):
     snprintf, text = ctypes.CDLL(None).snprintf, ctypes.create_string_buffer(200)
-    for flags, width, precision, value in itertools.product(["", "-", "+", " ", "#", "0", "+0", "-#"], ["", "12"], ["", ".0", ".3"], VALUES[kind]):
+    for flags, width, precision, value in itertools.product(
+        ["", "-", "+", " ", "#", "0", "+0", "-#"], ["", "12"], ["", ".0", ".3"], VALUES[kind]
+    ):
         template, real = f"[%{flags}{width}{precision}{kind}]", isinstance(value, float)
         snprintf(text, len(text), template.encode(), ctypes.c_double(value) if real else value)
-        assert format_text(template, struct.pack("<d" if real else "<i", value), str, 8) == (text.value.decode(), 1), template
+        assert format_text(template, struct.pack("<d" if real else "<i", value), str, 8) == (text.value.decode(), 1), (
+            template
+        )

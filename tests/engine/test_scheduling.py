@@ -33,7 +33,8 @@ SHORT_CIRCUIT = """setp.lt.u32 %p0, %i, 16; @%p0 bra shared;
 
 
 @pytest.mark.parametrize(
-    ("policy", "at_shared", "at_end"), [("ipdom", 0xFFFF, 0xFFFFFFFF), ("frontier", 0xFFFFFF, 0xFFFFFFFF), ("barrier", 0xFFFF, 0xFFFF)]
+    ("policy", "at_shared", "at_end"),
+    [("ipdom", 0xFFFF, 0xFFFFFFFF), ("frontier", 0xFFFFFF, 0xFFFFFFFF), ("barrier", 0xFFFF, 0xFFFF)],
 )
 def test_reconvergence_policies(policy, at_shared, at_end):
     out = np.zeros((3, 32), np.uint32)
@@ -56,12 +57,16 @@ def test_blocks_that_wait_for_each_other_end(extra):
 def test_waiting_for_more_blocks_than_the_device_holds_is_a_deadlock():
     device = tracestudio.Device(sm_count=2, max_blocks_per_sm=2)
     with pytest.raises(tracestudio.KernelError, match=r"deadlock.* 256 from .*on line 9"):
-        module(GRID_BARRIER.format(extra="")).launch("k", 5, 64, [np.zeros(320, "u4"), np.zeros(1, "u4")], device=device)
+        module(GRID_BARRIER.format(extra="")).launch(
+            "k", 5, 64, [np.zeros(320, "u4"), np.zeros(1, "u4")], device=device
+        )
 
 
 def test_warps_at_different_barriers_deadlock():
     body = "setp.lt.u32 %p0, %i, 32; @%p0 bar.sync 0;\n@!%p0 bar.sync 1;"
-    with pytest.raises(tracestudio.KernelError, match=r"barrier on line 8; 32 from thread \(32, 0, 0\).*barrier on line 9"):
+    with pytest.raises(
+        tracestudio.KernelError, match=r"barrier on line 8; 32 from thread \(32, 0, 0\).*barrier on line 9"
+    ):
         module(body).launch("k", 1, 64, [None, None])
 
 
@@ -84,4 +89,6 @@ def test_an_endless_kernel_can_be_cancelled():
     with pytest.raises(tracestudio.Cancelled) as caught:
         module("again: bra again;").launch("k", 1, 32, [None, None], progress=progress)
     assert not caught.value.run.complete
-    assert sum(chunk.runs["length"].sum() for chunk in caught.value.run.chunks) == caught.value.run.warp_instructions > 0
+    assert (
+        sum(chunk.runs["length"].sum() for chunk in caught.value.run.chunks) == caught.value.run.warp_instructions > 0
+    )

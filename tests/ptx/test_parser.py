@@ -35,7 +35,10 @@ def test_mistakes_name_their_file_line_and_cause(body, cause):
         module(body).launch("k", 1, 1, [None, None])
 
 
-@pytest.mark.parametrize(("text", "cause"), [(ptx("")[:-4], "4: .*never closed"), ("hello", "1: this is not PTX"), (ptx("") + "}", "11: .*closes nothing")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(ptx("")[:-4], "4: .*never closed"), ("hello", "1: this is not PTX"), (ptx("") + "}", "11: .*closes nothing")],
+)
 def test_broken_files_are_refused_on_loading(text, cause):
     with pytest.raises(tracestudio.SourceError, match=f"k.ptx:{cause}"):
         parse_module(text, "k.ptx")
@@ -49,7 +52,7 @@ def test_one_broken_kernel_leaves_the_others_usable():
 
 def test_a_file_saved_on_windows(tmp_path):
     path, out = tmp_path / "größe 1.ptx", np.zeros(2, np.uint32)
-    path.write_text(ptx("st.global.u32 [%own], 5; // größe { \" \n/* } */ trap;"), encoding="utf-8-sig", newline="\r\n")
+    path.write_text(ptx('st.global.u32 [%own], 5; // größe { " \n/* } */ trap;'), encoding="utf-8-sig", newline="\r\n")
     with pytest.raises(tracestudio.KernelError) as caught:
         tracestudio.load(path).launch("k", 1, 2, [out, None])
     assert (out.tolist(), caught.value.finding.line) == ([5, 5], FIRST_BODY_LINE + 1)
@@ -75,7 +78,9 @@ def mutate(text, generator):
     for _ in range(generator.randint(1, 3)):
         at, other = generator.randrange(len(words)), generator.choice(words)
         digits = "".join(generator.choice("0123456789") if each.isdigit() else each for each in words[at])
-        words[at] = generator.choice(["", other, digits, digits, digits, words[at][1:], words[at] + generator.choice("{}[](),;:-!|9")])
+        words[at] = generator.choice(
+            ["", other, digits, digits, digits, words[at][1:], words[at] + generator.choice("{}[](),;:-!|9")]
+        )
     return " ".join(words)
 
 
@@ -84,7 +89,14 @@ def stop_soon(activity, fraction):
         raise tracestudio.Cancelled
 
 
-@pytest.mark.parametrize("path", [BENCHMARK_KERNELS / "reduce.ptx", *(CORPUS / f"kernels/{name}.ptx" for name in ("recursion", "virtual_calls", "warp_votes"))], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        BENCHMARK_KERNELS / "reduce.ptx",
+        *(CORPUS / f"kernels/{name}.ptx" for name in ("recursion", "virtual_calls", "warp_votes")),
+    ],
+    ids=lambda path: path.stem,
+)
 def test_damaged_ptx_runs_or_gives_one_of_our_errors(path):
     """`TRACESTUDIO_SEEDS=5000` tries more."""
     finished = 0

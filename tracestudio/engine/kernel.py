@@ -51,7 +51,16 @@ class Kernel:
 
     def plan(self, device: Device, block: Dim3, cluster: Dim3, shared_bytes: int) -> Plan:
         resident = device.max_threads_per_sm, device.max_blocks_per_sm, device.shared_bytes_per_sm
-        key = device.reconvergence, device.stack_bytes, device.sm_count, device.clock_mhz, resident, block, cluster, shared_bytes
+        key = (
+            device.reconvergence,
+            device.stack_bytes,
+            device.sm_count,
+            device.clock_mhz,
+            resident,
+            block,
+            cluster,
+            shared_bytes,
+        )
         plan = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self.new_plan(device, block, cluster, shared_bytes)
@@ -115,4 +124,11 @@ class Kernel:
         sites = np.zeros(len(program.steps) * layout.SITES_PER_INSTRUCTION, layout.SITE)
         sites["instruction"], sites["known_mask"] = np.arange(len(sites)) // layout.SITES_PER_INSTRUCTION, -1
         slot_bytes = align(layout.CLUSTER.itemsize, 64) + blocks * (block_stride + warps * warp_stride)
-        return Plan(machine.view(np.uint8), tables, sites.view(np.uint8), indices, slot_bytes, Tiering(program, tables.steps, block, indices))
+        return Plan(
+            machine.view(np.uint8),
+            tables,
+            sites.view(np.uint8),
+            indices,
+            slot_bytes,
+            Tiering(program, tables.steps, block, indices),
+        )

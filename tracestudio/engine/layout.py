@@ -24,7 +24,7 @@ SITES_PER_INSTRUCTION = 2  # one for its loads, one for its stores
 
 
 def _record(words: str, *arrays: tuple[str, object, object]) -> np.dtype:
-    return np.dtype([(name, "i8") for name in words.split()] + list(arrays))  # type: ignore[arg-type]
+    return np.dtype([(name, "i8") for name in words.split()] + list(arrays))
 
 
 class Status(IntEnum):

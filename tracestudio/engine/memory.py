@@ -32,7 +32,7 @@ def align(number: int, alignment: int) -> int:
 
 def host_address(array: NDArray[Any]) -> int:
     if array.size and array.flags.carray and array.dtype.kind in "uif":  # several times faster than the general way
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
 
 
@@ -146,7 +146,9 @@ class DeviceMemory:
             # Room for the owner's whole memory lets the allocation grow when an overlapping view comes later.
             low, high = (start, end) if owner is array else byte_bounds(owner)
             address = self.reserve(high - low + ALIGNMENT) + align(start - low, ALIGNMENT)
-            views.append(self.add(Allocation(name, address, array.nbytes, start, None, _name_of(array.dtype), array.shape)))
+            views.append(
+                self.add(Allocation(name, address, array.nbytes, start, None, _name_of(array.dtype), array.shape))
+            )
             return address
         shared = overlapping[0]
         low, high = min(start, shared.host), max(end, shared.host + shared.size)
@@ -164,7 +166,7 @@ class DeviceMemory:
         """Rows of `layout.ALLOCATION`."""
         if self._table[0] != self.version:
             rows = [(each.address, each.size, each.host) for each in self.allocations[:]]
-            self._table = self.version, np.array(rows, np.int64).reshape(-1, len(layout.ALLOCATION))
+            self._table = self.version, np.array(rows, np.int64).reshape(-1, layout.ALLOCATION.itemsize // 8)
         return self._table[1]
 
     def regions(self) -> tuple[Region, ...]:

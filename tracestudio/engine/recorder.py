@@ -33,15 +33,23 @@ class Recorder:
             "offsets": Column(np.dtype(np.int32), layout.MAX_CHUNK_OFFSETS + 2 * LANES),
         }
         if Extra.MEMORY_VALUES in extras:
-            self._columns["values"] = Column(np.dtype(np.uint8), layout.MAX_CHUNK_VALUE_BYTES + LANES * layout.MAX_ACCESS_BYTES)
+            self._columns["values"] = Column(
+                np.dtype(np.uint8), layout.MAX_CHUNK_VALUE_BYTES + LANES * layout.MAX_ACCESS_BYTES
+            )
         if Extra.REGISTER_VALUES in extras:
             self.chunk_instructions = _REGISTER_CHUNK_INSTRUCTIONS
-            self._columns["dumps"] = Column(REGISTER_VALUE, (self.chunk_instructions + 32 * MAX_RUN_LENGTH) * _MOST_DESTINATIONS)
+            self._columns["dumps"] = Column(
+                REGISTER_VALUE, (self.chunk_instructions + 32 * MAX_RUN_LENGTH) * _MOST_DESTINATIONS
+            )
 
     @property
     def fields(self) -> dict[str, int]:
         """What `layout.MACHINE` needs in order to record."""
-        wanted = {"recording": 1, "memory_values": "values" in self._columns, "register_values": "dumps" in self._columns}
+        wanted = {
+            "recording": 1,
+            "memory_values": "values" in self._columns,
+            "register_values": "dumps" in self._columns,
+        }
         return wanted | {name: column.address for name, column in self._columns.items()}
 
     @classmethod

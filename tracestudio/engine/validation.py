@@ -52,10 +52,6 @@ def check_shape(kernel: Kernel, launch: Launch) -> None:
         raise LaunchError(
             f"the kernel allows {math.prod(directives['maxntid']):,} threads a block (.maxntid), not {threads:,}"
         )
-    if launch.cluster != (1, 1, 1):
-        if math.prod(launch.cluster) > MAX_CLUSTER_BLOCKS or any(
-            a % b for a, b in zip(grid, launch.cluster, strict=True)
-        ):
-            raise LaunchError(
-                f"a cluster of {launch.cluster} must divide the grid {grid} and have at most {MAX_CLUSTER_BLOCKS} blocks"
-            )
+    cluster = launch.cluster
+    if math.prod(cluster) > MAX_CLUSTER_BLOCKS or any(map(operator.mod, grid, cluster)):
+        raise LaunchError(f"a cluster of {cluster} must divide the grid {grid}, with up to {MAX_CLUSTER_BLOCKS} blocks")

@@ -114,7 +114,7 @@ class _Resolver:
         if isinstance(operand, Address):
             base, offset = operand.base, 0
             if isinstance(base, Symbol):
-                base, offset = self.symbol(Symbol(base.name)), base.offset
+                offset, base = base.offset, self.symbol(Symbol(base.name))
             return Address(base, offset, tuple(map(self.operand, operand.rest)))
         return operand
 

@@ -138,9 +138,16 @@ class _Builder(lark.Transformer[Any, Any]):
         header = Function(str(name), kind == ".entry", name.line, parameters or [], returns or [], attributes, tunings)
         return Statement("function", (header, None if body == ";" else body))
 
-    module = body = parameters = declarator = staticmethod(list)
-    dimensions = staticmethod(tuple)
-    tunings = staticmethod(dict)
+    def _as_list(self, children: Children) -> Children:
+        return children
+
+    module = body = parameters = declarator = _as_list
+
+    def dimensions(self, children: Children) -> tuple[int, ...]:
+        return tuple(children)
+
+    def tunings(self, children: Children) -> dict[str, tuple[int, ...]]:
+        return dict(children)
 
 
 @functools.cache
@@ -159,7 +166,7 @@ def _expected(names: set[str]) -> str:
 
 def parse(text: str, start: str, first_line: int = 1) -> Any:
     """Parse `text`, which begins on `first_line` of its file, as the grammar's rule `start`."""
-    session = _parser().parse_interactive(text, start)
+    session: Any = _parser().parse_interactive(text, start)
     counter = session.lexer_thread.state.line_ctr
     counter.line = first_line
     try:

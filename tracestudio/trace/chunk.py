@@ -43,7 +43,7 @@ class Chunk:
         """The 32 lane addresses of the chosen accesses. An inactive lane has -1."""
         accesses = np.atleast_1d(self.accesses[rows])
         active = lane_flags(accesses["mask"])
-        rank = np.cumsum(active, axis=1) - active
+        rank: NDArray[np.int64] = np.cumsum(active, axis=1) - active
         pattern = accesses["pattern"].astype(np.int64)[:, None]
         offsets = self.offsets.take(pattern + rank, mode="clip").astype(np.int64)
         if (wide := pattern[:, 0] < 0).any():

@@ -136,7 +136,10 @@ class FusedEmitter(Emitter):
         type, offset = registers.types[register], registers.offsets[register]
         if shape is None:
             value = self.read_register(storage(type), offset)
-            if type.bits == 64 and not self.program.blocks[self.program.steps[self._position].block].written >> register & 1:
+            if (
+                type.bits == 64
+                and not self.program.blocks[self.program.steps[self._position].block].written >> register & 1
+            ):
                 self._spills[value.ref] = self.ir.at("%registers", offset)
             return value
         type = type if type is PRED else type.unsigned
@@ -207,7 +210,13 @@ class FusedEmitter(Emitter):
         assert shape
         extend = "sext" if narrow.is_signed else "zext"
         low, high = min(shape.pattern), max(shape.pattern)
-        if self._depth or self.loops or self.traits.changes_state or self.traits.accesses or high - low > narrow.maximum >> 1:
+        if (
+            self._depth
+            or self.loops
+            or self.traits.changes_state
+            or self.traits.accesses
+            or high - low > narrow.maximum >> 1
+        ):
             return cast(extend, value, type)
         if self._had_effects:
             self._checkpoint()
@@ -280,5 +289,5 @@ class FusedEmitter(Emitter):
         if step.control == Control.NONE and self.handler_traits.meets:
             noted = {name: self.get("machine", name) for name in ("detail", "flags")}
             self.note(constant(U32, 0), constant(U32, 0))
-        fields = {"first": step.run_first, "mask": self.mask, "taken": taken, "length": length}
+        fields: dict[str, Value | int] = {"first": step.run_first, "mask": self.mask, "taken": taken, "length": length}
         self.append("runs", "run_count", RUN, **self._run_context, **fields, **noted)

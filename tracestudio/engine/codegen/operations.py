@@ -70,7 +70,7 @@ class Emitter(Warp):
         results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
         written = []
         for bound, result in zip(operation.destinations.values(), results, strict=False):
-            leaves = bound if isinstance(bound, list) else [bound] if bound else []
+            leaves: list[Any] = bound if isinstance(bound, list) else [bound] if bound else []
             values = result if isinstance(result, list) else [result]
             if leaves and len(leaves) != len(values):
                 raise ValueError(f"the destination has {len(leaves)} registers where {len(values)} are needed")

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.layout import KNOWN_PATTERN, MACHINE, MAX_CHUNK_ACCESSES, MAX_CHUNK_OFFSETS, MAX_CHUNK_VALUE_BYTES, NARROW_ADDRESS, UNRECORDED, Fault
+from tracestudio.engine.layout import (
+    KNOWN_PATTERN,
+    MACHINE,
+    MAX_CHUNK_ACCESSES,
+    MAX_CHUNK_OFFSETS,
+    MAX_CHUNK_VALUE_BYTES,
+    NARROW_ADDRESS,
+    UNRECORDED,
+    Fault,
+)
 from tracestudio.engine.native.pointers import (
     access_at,
     allocation_at,
