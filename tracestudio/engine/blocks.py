@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tracestudio.engine.layout import JOIN_AT_RETURN, NO_JOIN, Control
 from tracestudio.engine.program import Block, Program, Step
 from tracestudio.ptx import flow
+from tracestudio.ptx.model import Address, Symbol
 from tracestudio.trace.columns import MAX_RUN_LENGTH
 
 
@@ -79,4 +80,17 @@ def mark_liveness(program: Program) -> None:
         last = program.steps[block.end - 1]
         callees = [last.callee] if last.callee >= 0 else links.pointer_targets
         if last.control == Control.CALL and links.may_reenter(links.numbers[last.unit.function.name], callees):
-            last.saved = block.live_out
+            last.saved = block.live_out | (_arguments(program, last) if "debug" in links.image.module.targets else 0)
+
+
+def _arguments(program: Program, call: Step) -> int:
+    """The registers into which the caller loaded its own parameters. A debugger shows them in backtraces."""
+    names = {parameter.name for parameter in call.unit.function.parameters}
+    return as_set(
+        register
+        for step in program.steps
+        if step.unit is call.unit
+        for operand in step.instruction.operands
+        if isinstance(operand, Address) and isinstance(operand.base, Symbol) and operand.base.name in names
+        for register in step.writes
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,11 @@ from tracestudio.trace.launch import Printed
 
 _MAX_STRING_BYTES = 1 << 20
 _MAX_PRINTF_ARGUMENT_BYTES = 32 * 8  # device printf takes up to 32 arguments
+_TRACE_PACKET = struct.Struct("<8x3Q8s")
+_TRACE_KINDS = (
+    *(("int", "<q"), ("unsigned int", "<Q"), ("long", "<q"), ("unsigned long", "<Q")),
+    *(("float", "<d"), ("double", "<d")),
+)
 
 
 class HostFault(Exception):
@@ -44,11 +50,23 @@ def _readable(text: str) -> str:
     return text.encode("latin-1").decode(errors="replace")
 
 
+def _store_traced_value(caller: Caller, data: bytes) -> None:
+    """gpu_trace.h passes each value to printf with a null format, which a GPU ignores."""
+    if len(data) >= _TRACE_PACKET.size and data.startswith(b"GPUTRACE"):
+        tag, message, kind, bits = _TRACE_PACKET.unpack_from(data)
+        if kind < len(_TRACE_KINDS):
+            (type, code), warp = _TRACE_KINDS[kind], caller.warp
+            texts = (_readable(caller.string(each)) for each in (tag, message))
+            place = warp.number, caller.lane, caller.pc, warp.execution.position
+            warp.execution.launch.printed.append(Printed("", *place, *texts, type, *struct.unpack(code, bits)))
+
+
 def _vprintf(caller: Caller, template: int, arguments: int) -> int:
-    if not template:
-        return -1
     warp, execution = caller.warp, caller.warp.execution
     data = warp.generic(caller.lane, arguments)[:_MAX_PRINTF_ARGUMENT_BYTES].tobytes() if arguments else b""
+    if not template:
+        _store_traced_value(caller, data)
+        return -1
     text, count = format_text(
         caller.string(template), data, caller.string, execution.kernel.image.module.address_bits // 8
     )

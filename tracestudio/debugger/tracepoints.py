@@ -1,0 +1,111 @@
+"""Log expressions at instructions, as gpu_trace.h does from the source."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from tracestudio.api.launching import execution_type
+from tracestudio.debugger import formatting, frames
+from tracestudio.debugger.breakpoints import Breakpoint, instructions_at
+from tracestudio.debugger.datatypes import DebugError
+from tracestudio.debugger.inspection import Inspector
+from tracestudio.debugger.probes import condition_probe
+from tracestudio.debugger.symbols import Symbols, symbols_of
+from tracestudio.engine.execution import Execution
+from tracestudio.engine.kernel import Kernel
+from tracestudio.engine.layout import Status
+from tracestudio.engine.threads import WarpView
+from tracestudio.ptx import flow
+from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.launch import Launch, Printed
+
+
+def by_instruction(points: Sequence[Breakpoint], symbols: Symbols) -> dict[int, list[Breakpoint]]:
+    found: dict[int, list[Breakpoint]] = {}
+    for point in points:
+        for pc in instructions_at(point.spot, symbols) if point.enabled else ():
+            found.setdefault(pc, []).append(point)
+    return found
+
+
+def probes_for(points: dict[int, list[Breakpoint]], symbols: Symbols) -> dict[int, int]:
+    return {pc: condition_probe(symbols, pc, tuple(each.condition for each in here)) for pc, here in points.items()}
+
+
+def matching_lanes(symbols: Symbols, warp: WarpView, condition: str) -> list[int]:
+    """Of those that run next."""
+    group = frames.groups(warp)[0]
+    lanes = flow.members(group.mask)
+    if not condition:
+        return lanes
+    inspector = Inspector(symbols, warp, lanes, group.pc)
+    return inspector.lanes.lanes[inspector.holds(inspector.parse(condition))].tolist()
+
+
+def _values(symbols: Symbols, warp: WarpView, pc: int, lanes: list[int], text: str) -> list[tuple[str, float | str]]:
+    """Each lane's type and value. What is no number is put into words, and so is an error."""
+    inspector = Inspector(symbols, warp, lanes, pc)
+    try:
+        item = inspector.evaluate(text)
+        if item.type.scalar:
+            return [(str(item.type), value) for value in inspector.evaluator.read(item).tolist()]
+        if len(lanes) == 1:
+            return [(str(item.type), formatting.value_text(inspector, item))]
+    except DebugError as problem:
+        if len(lanes) == 1:
+            return [("error", str(problem))]
+    return [value for lane in lanes for value in _values(symbols, warp, pc, [lane], text)]
+
+
+def log(point: Breakpoint, symbols: Symbols, warp: WarpView, lanes: list[int]) -> list[Printed]:
+    pc, position = int(warp.paths[-1]["pc"]), warp.execution.position
+    return [
+        Printed("", warp.number, lane, pc, position, str(point.spot), text, *value)
+        for text in (point.logged if lanes else ())
+        for lane, value in zip(lanes, _values(symbols, warp, pc, lanes, text), strict=True)
+    ]
+
+
+class _LoggingExecution(Execution):
+    def __init__(
+        self,
+        points: Sequence[Breakpoint],
+        kernel: Kernel,
+        launch: Launch,
+        deliver: Callable[[Chunk], None] | None,
+        keep_going: bool,
+    ) -> None:
+        self.symbols = symbols_of(kernel)
+        self.points = by_instruction(points, self.symbols)
+        plan = (
+            kernel.new_plan(launch.device, launch.block, launch.cluster, launch.shared_bytes) if self.points else None
+        )
+        super().__init__(kernel, launch, deliver, keep_going, plan)
+        self.machine["debugging"] = bool(self.points)
+        for pc, probe in probes_for(self.points, self.symbols).items():
+            self.plan.tables.steps["probe"][pc] = probe
+
+    def advance(self) -> Status:
+        status = super().advance()
+        if status == Status.STOPPED:
+            warp = WarpView(self, self.machine["warp"])
+            for point in self.points[int(warp.paths[-1]["pc"])]:
+                try:
+                    lanes = matching_lanes(self.symbols, warp, point.condition)
+                except DebugError as problem:
+                    raise DebugError(f"The condition of the tracepoint at {point.spot}: {problem}") from None
+                self.launch.printed += log(point, self.symbols, warp, lanes)
+            self.machine["resuming"] = 1
+        return status
+
+
+@contextlib.contextmanager
+def logging(points: Sequence[Breakpoint]) -> Iterator[None]:
+    """Have the launches that this thread makes log these tracepoints into their traces."""
+    token = execution_type.set(functools.partial(_LoggingExecution, points))
+    try:
+        yield
+    finally:
+        execution_type.reset(token)
