@@ -73,6 +73,16 @@ class Watchpoint(Point):
         return "Access (read/write) watchpoint" if AccessKind.STORE in self.kinds else "Read watchpoint"
 
 
+class Points(list[Point]):
+    """A number is never given twice."""
+
+    _last_number = 0
+
+    def add(self, point: Point) -> None:
+        point.number = self._last_number = self._last_number + 1
+        self.append(point)
+
+
 def parse_spot(text: str) -> Spot:
     text = text.strip()
     if match := re.fullmatch(r"""(?:["']?(.+?)["']?\s*:\s*)?(\d{1,9})""", text):

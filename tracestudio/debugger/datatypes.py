@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracestudio.errors import Error
-from tracestudio.ptx.types import F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Type
+from tracestudio.ptx.types import F32, F64, PRED, S8, S16, S32, S64, U8, U16, U32, U64, Type
 from tracestudio.trace.columns import LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW
 
 # What to OR into an address of each space to make it generic.
@@ -127,3 +127,12 @@ def from_bits(bits: int, scalar: Type) -> int | float:
 
 def dtype_of(scalar: Type) -> np.dtype:
     return np.dtype(f"{'f' if scalar.is_float else 'i' if scalar.is_signed else 'u'}{scalar.bytes}")
+
+
+def register_type(type: Type) -> CType:
+    """PTX keeps C's signed integers in untyped registers, and addresses in those of 64 bits."""
+    if type is PRED:
+        return BOOL
+    if type.bits > 64:
+        return array_of(UNSIGNED_LONG, 2)
+    return BY_SCALAR.get(type) or BY_SCALAR[type.signed if type.kind == "b" else type.unsigned]

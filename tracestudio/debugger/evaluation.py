@@ -58,6 +58,7 @@ class Item:
     special: str = ""
     bits: tuple[int, int] | None = None
     homes: frozenset[int] = frozenset()  # all the registers that hold this variable at some time
+    passed: Item | None = None  # the parameter that it was copied from
 
 
 class Names(Protocol):
@@ -232,6 +233,7 @@ class Evaluator:
         if sign == "*":
             return self._pointed_to(item)
         if sign == "&":
+            item = item.passed if item.passed and item.address is None else item
             if item.address is None:
                 where = "lives in a register" if item.registers else "is not in memory"
                 raise DebugError(f"Can't take the address of a value that {where}.")

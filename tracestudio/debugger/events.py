@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.evaluation import Item
 from tracestudio.debugger.inspection import Inspector
+from tracestudio.engine.program import Step
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, AccessKind, Space
 
@@ -123,5 +125,25 @@ def place_of(inspector: Inspector, item: Item) -> Place:
         raise DebugError(
             "That is neither in memory nor in a register. Name one place, such as out[3] or *(int *) 0x10."
         )
-    written = [next((each for each in step.writes if each in homes), -1) for step in inspector.symbols.program.steps]
+
+    def target(step: Step) -> int:
+        only_moves_house = step.instruction.opcode == "mov" and step.reads and homes >= set(step.reads)
+        return -1 if only_moves_house else next((each for each in step.writes if each in homes), -1)
+
+    written = list(map(target, inspector.symbols.program.steps))
     return RegisterPlace(warp, inspector.lane, frame.calls if frame else 0, np.array(written))
+
+
+def first_position(chunks: Iterable[Chunk], warp: int | None, lane: int | None, pc: int | None) -> int:
+    """Of the first event that fits what is given."""
+    for chunk in chunks:
+        runs: Any = chunk.runs
+        fits = np.ones(len(runs), bool) if warp is None else runs["warp"] == warp
+        if lane is not None:
+            fits &= runs["mask"] >> lane & 1 != 0
+        if pc is not None:
+            fits &= (runs["first"] <= pc) & (pc < runs["first"] + runs["length"])
+        if fits.any():
+            row = fits.argmax()
+            return int(_run_starts(chunk)[row]) + (0 if pc is None else pc - int(runs["first"][row]))
+    raise DebugError("The trace has no such event to debug from.")

@@ -195,3 +195,16 @@ def parse_type(text: str, find_type: Callable[[str], CType | None]) -> CType | N
     parser = _Parser(text, find_type)
     type = parser.type()
     return None if parser.next else type
+
+
+def check_syntax(text: str) -> None:
+    """Without a kernel, a name in parentheses may be a variable or a type."""
+    try:
+        parse(text)
+    except DebugError:
+        parse(
+            text,
+            lambda name: (
+                datatypes.INT if re.search(rf"[(\s]{re.escape(name)}\s*\*+\s*\)", text) else datatypes.NAMED.get(name)
+            ),
+        )

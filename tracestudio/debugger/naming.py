@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from tracestudio.cuda.demangle import short_name
 from tracestudio.debugger import datatypes, expressions
 from tracestudio.debugger.datatypes import BOOL, INT, UNSIGNED, CType, DebugError
+from tracestudio.debugger.declarations import source_name
 from tracestudio.debugger.dwarf import Variable
 from tracestudio.debugger.evaluation import Evaluator, Item, Lanes
 from tracestudio.debugger.symbols import Symbols
 from tracestudio.ptx.model import Symbol
-from tracestudio.ptx.types import PRED, U64, Type
+from tracestudio.ptx.types import U64
 from tracestudio.trace.columns import LANES, PARAM_WINDOW
 
 COORDINATES = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
@@ -22,15 +23,6 @@ _SPACES = {"const": "constant", "param": "parameter"}
 
 class UnknownName(DebugError):
     pass
-
-
-def register_type(type: Type) -> CType:
-    """PTX keeps C's signed integers in untyped registers, and addresses in those of 64 bits."""
-    if type is PRED:
-        return BOOL
-    if type.bits > 64:
-        return datatypes.array_of(datatypes.UNSIGNED_LONG, 2)
-    return datatypes.BY_SCALAR.get(type) or datatypes.BY_SCALAR[type.signed if type.kind == "b" else type.unsigned]
 
 
 class Namespace:
@@ -70,13 +62,10 @@ class Namespace:
         return self._declared_in_ptx(name)
 
     def _declared_in_ptx(self, name: str) -> Item:
-        kernel = self.symbols.program.links.units[0]
-        for declared in (self.unit.variables | self.symbols.module.variables).values():
-            if name in (declared.name, short_name(declared.name).rpartition("::")[2]):
-                scalar = register_type(declared.type)
-                count = declared.size // scalar.size
-                return self._at(declared.name, 0, datatypes.array_of(scalar, count) if count != 1 else scalar)
-        advice = "" if self.symbols.functions[kernel.function.name] else " Source variables need a build with -G."
+        for declared in (*self.unit.variables.values(), *self.symbols.module.variables.values()):
+            if name in (declared.name, source_name(declared.name)):
+                return self._at(declared.name, 0, self.symbols.declared_type(self.unit, declared))
+        advice = "" if self.symbols.has_variables else " Source variables need a build with -G."
         raise UnknownName(f'No symbol "{name}" in current context.{advice}')
 
     def register(self, name: str) -> Item:
@@ -90,7 +79,7 @@ class Namespace:
             return Item(UNSIGNED, special=f"%{name}")
         for spelling in (f"%{name}", name, f"%{name.lower()}"):
             if (index := self._register_index(spelling)) is not None:
-                type = register_type(self.symbols.program.links.registers.types[index])
+                type = datatypes.register_type(self.symbols.program.links.registers.types[index])
                 return Item(type, registers=((0, type.size, index),), homes=frozenset([index]))
         raise UnknownName(f"{self.activation.function} has no register %{name}; `info registers` lists them.")
 
@@ -102,6 +91,16 @@ class Namespace:
 
     def locate(self, variable: Variable) -> Item:
         """An item without a place is optimized out."""
+        function = self.unit.function
+        formals = [each for each in self.symbols.chains[self.pc][-1].variables if each.is_parameter]
+        if variable not in formals or len(formals) != len(function.parameters):
+            return self._locate(variable)
+        passed = self._at(function.parameters[formals.index(variable)].name, 0, variable.type)
+        if self.pc < self.symbols.body_starts[function.name]:  # it has not been copied to its own place yet
+            return passed
+        return replace(self._locate(variable), passed=passed)
+
+    def _locate(self, variable: Variable) -> Item:
         type, pieces, lanes = variable.type, self.symbols.pieces(variable, self.pc), self.lanes
         named = {piece.register for *_, place in variable.places for piece in place}
         homes = frozenset(index for name, index in self.unit.registers.items() if name in named)

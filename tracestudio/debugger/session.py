@@ -7,13 +7,12 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from tracestudio.api.devices import find_device
 from tracestudio.api.jobs import Outcome, load_source
 from tracestudio.cuda.demangle import short_name
 from tracestudio.debugger import events, formatting, stepping
-from tracestudio.debugger.breakpoints import Point, Watchpoint
+from tracestudio.debugger.breakpoints import Point, Points, Watchpoint
 from tracestudio.debugger.checkpoints import Pages
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.driver import Driver, Stop, Thread, linear
@@ -30,7 +29,6 @@ from tracestudio.io.launch_file import LaunchFile
 from tracestudio.trace.device import Device
 from tracestudio.trace.launch import unravel
 
-SomePoint = TypeVar("SomePoint", bound=Point)
 _CATCH_UP_INSTRUCTIONS = 20_000_000
 
 
@@ -42,7 +40,7 @@ class Session:
         compiler = replace(launch_file.compiler, debug=launch_file.compiler.debug or debug_build)
         self.launch_file = replace(launch_file, compiler=compiler, record=False, generators={})
         self.output = output
-        self.points: list[Point] = []
+        self.points = Points()
         self.break_on_launch, self.catch_up = False, True
         self.history: dict[str, Item] = {}
         self.driver: Driver | None = None
@@ -50,7 +48,7 @@ class Session:
         self.launch_number = -1
         self.outcome: Outcome | None = None  # of the last run that ended
         self._inferior: Inferior | None = None
-        self._interrupted, self._last_number, self._lines_shown = False, 0, 0
+        self._interrupted, self._lines_shown = False, 0
         self._fault: tuple[int, Stop] | None = None
         self._pages: Pages = {}
         self._instruction_limit = math.inf
@@ -99,12 +97,10 @@ class Session:
         inspector.history = self.history
         return inspector
 
-    def add(self, point: SomePoint) -> SomePoint:
+    def add(self, point: Point) -> None:
         if isinstance(point, Watchpoint) and self.driver:
             self._place(point, self.inspector())
-        point.number = self._last_number = self._last_number + 1
-        self.points.append(point)
-        return point
+        self.points.add(point)
 
     def interrupt(self) -> None:
         self._interrupted = True

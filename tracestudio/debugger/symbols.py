@@ -9,11 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tracestudio.cuda.demangle import short_name
+from tracestudio.debugger import datatypes
+from tracestudio.debugger.datatypes import CType
+from tracestudio.debugger.declarations import Declarations, source_name
 from tracestudio.debugger.dwarf import Piece, Scope, Variable, debug_info
 from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.layout import Control
+from tracestudio.engine.linking import Unit
 from tracestudio.engine.listing import users_location
+from tracestudio.ptx import model
 from tracestudio.ptx.model import Location
+
+
+def _in_order(variable: Variable) -> tuple[bool, int]:
+    return not variable.is_parameter, 0 if variable.is_parameter else variable.line
 
 
 class Activation(NamedTuple):
@@ -27,7 +36,7 @@ class Activation(NamedTuple):
     @property
     def variables(self) -> list[Variable]:
         """The innermost first, so that they hide the others."""
-        return [each for scope in reversed(self.scopes) for each in sorted(scope.variables, key=lambda v: v.line)]
+        return [each for scope in reversed(self.scopes) for each in sorted(scope.variables, key=_in_order)]
 
 
 class Symbols:
@@ -48,6 +57,8 @@ class Symbols:
                 while self.functions[name] and self._is_prologue(start, entry):
                     start += 1
                 self.body_starts[name], in_prologue[entry:start] = start, True
+                if scope := self.functions[name]:
+                    scope.variables += self._undescribed(unit, scope)
         self.chains = [self._chain(pc) for pc in range(len(steps))]  # the innermost first
         numbers: dict[object, int] = {}
         self.line_keys = np.array([numbers.setdefault(tuple(a[:3] for a in c), len(numbers)) for c in self.chains])
@@ -64,6 +75,30 @@ class Symbols:
     @property
     def home_file(self) -> str:
         return self.code.instructions[self._first_located].file
+
+    def declared_type(self, unit: Unit, variable: model.Variable) -> CType:
+        """As the source declares it, else as the PTX does."""
+        first = self.code.instructions[self.program.entries[self.program.links.numbers[unit.function.name]]]
+        declarations = Declarations(
+            self.code.sources.get(first.file, ""),
+            unit.function.name,
+            first.line,
+            lambda name: self.info.named_type(name) or datatypes.NAMED.get(name),
+        )
+        scalar = datatypes.UNSIGNED_CHAR if variable.type.bytes == 1 else datatypes.register_type(variable.type)
+        plain = datatypes.array_of(scalar, variable.size // scalar.size) if variable.size != scalar.size else scalar
+        return declarations.type_of(variable) or plain
+
+    def _undescribed(self, unit: Unit, function: Scope) -> list[Variable]:
+        def names(scope: Scope) -> set[str]:
+            return {each.name for each in scope.variables}.union(*map(names, scope.children))
+
+        shared = [each for each in unit.variables.values() if each.space == "shared"]
+        return [
+            Variable(source_name(each.name), self.declared_type(unit, each), [("", "", [Piece(symbol=each.name)])])
+            for each in shared
+            if source_name(each.name) not in names(function)
+        ]
 
     def _is_prologue(self, pc: int, entry: int) -> bool:
         step = self.program.steps[pc]

@@ -101,6 +101,11 @@ class Timeline:
         return self.execution.position
 
     @property
+    def is_undisturbed(self) -> bool:
+        """Whether positions are those of a plain run."""
+        return not self._acts_done
+
+    @property
     def pages(self) -> Pages:
         return self._pages
 

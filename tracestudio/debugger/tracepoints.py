@@ -60,7 +60,7 @@ def _values(symbols: Symbols, warp: WarpView, pc: int, lanes: list[int], text: s
 
 
 def log(point: Breakpoint, symbols: Symbols, warp: WarpView, lanes: list[int]) -> list[Printed]:
-    pc, position = int(warp.paths[-1]["pc"]), warp.execution.position
+    pc, position = int(warp.paths[-1]["pc"]), warp.execution.position + 1
     return [
         Printed("", warp.number, lane, pc, position, str(point.spot), text, *value)
         for text in (point.logged if lanes else ())

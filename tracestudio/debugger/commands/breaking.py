@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from dataclasses import replace
 from pathlib import PurePath
@@ -90,11 +89,7 @@ def _check(console: Console, point: Point, text: str) -> None:
                 problem = error
     if problem:
         raise problem
-    if text:  # a name might be a type's or a variable's
-        with contextlib.suppress(DebugError):
-            return expressions.parse(text) and None
-        expressions.parse(text, lambda name: datatypes.INT if name.isidentifier() and f"({name}" in text else None)
-    return None
+    return expressions.check_syntax(text) if text else None
 
 
 def _add_breakpoint(console: Console, point: Breakpoint) -> None:
