@@ -1,5 +1,6 @@
 """Targets for the debugger's tests."""
 
+import re
 from pathlib import Path
 
 from tracestudio.debugger.console import Console
@@ -43,3 +44,8 @@ class Prompt:
 
     def transcript(self, lines):
         return "".join(f"(tracestudio) {line}".rstrip() + f"\n{self(line)}" for line in lines)
+
+
+def portable(transcript):
+    """Without what another version of the compiler may change: addresses, instructions and their counts."""
+    return re.sub(r"0x[0-9a-f]+|\+\d+>(:\t.*)?|\d+ warp instructions|(?<=\d): [a-z.\d]+ [%\[].*", "…", transcript)

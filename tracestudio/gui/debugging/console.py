@@ -52,7 +52,7 @@ class ConsoleView(QWidget):
         if console and not self.controller.busy:
             partial, words = console.completions(line)
             if words:
-                self.entry.setText(line[: len(line) - len(partial)] + os.path.commonprefix(words))
+                self.entry.setText(line[: len(line) - len(partial)] + os.path.commonprefix(words))  # noqa: RUF071
             if len(words) > 1:
                 self.append("  ".join(words) + "\n")
 

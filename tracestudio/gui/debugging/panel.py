@@ -158,11 +158,9 @@ class DebuggerPanel(QWidget):
         self.lanes.refresh(session)
         self.stack.blockSignals(True)
         self.stack.clear()
-        for frame in session.stack[:_MOST_FRAMES] if session else ():
-            assert session
-            self.stack.addItem(
-                f"{frame.activation.function}   {formatting.place_of(frame.activation, session.stopped.launch.code.module)}"
-            )
+        if session:
+            calls, ptx = [each.activation for each in session.stack[:_MOST_FRAMES]], session.stopped.launch.code.module
+            self.stack.addItems([f"{each.function}   {formatting.place_of(each, ptx)}" for each in calls])
         self.stack.setCurrentRow(session.level if session else -1)
         self.stack.blockSignals(False)
         self.pages[self.tabs.tabText(self.tabs.currentIndex())].refresh()
