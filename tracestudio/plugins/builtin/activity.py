@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.plugins import Chunk, Generator, Metric, PerInstruction, Result, RunFlag, Table, hookimpl, option
+from tracestudio.plugins.models.classes import is_block_barrier
 from tracestudio.plugins.models.tables import block_starts, instruction_table, percent, ratio, totals
 from tracestudio.trace.columns import FULL_MASK, LANES
-
-_BARRIERS = ("bar", "barrier")
 
 
 def _busy_slices(masks: NDArray[np.uint32], width: int) -> NDArray[np.uint8]:
@@ -102,7 +101,7 @@ class Activity(Generator):
                 self._basic_blocks(executions, lanes),
             ],
             per_instruction={
-                "executions": PerInstruction("Warp instructions", executions),
+                "executions": PerInstruction("Executions", executions),
                 "lane_efficiency": PerInstruction("Active lanes", lanes * (100 / LANES), executions, "%"),
                 "divergent_branches": PerInstruction("Divergent branches", splits),
             },
@@ -112,7 +111,7 @@ class Activity(Generator):
     def _basic_blocks(self, executions: NDArray[np.int64], lanes: NDArray[np.int64]) -> Table:
         code = self.launch.code
         starts = block_starts(code)
-        barriers = [each.opcode in _BARRIERS and "warp" not in each.modifiers for each in code.instructions]
+        barriers = [is_block_barrier(each) for each in code.instructions]
         instructions, threads, waits = (np.add.reduceat(each, starts) for each in (executions, lanes, barriers))
         return Table(
             "Basic blocks",

@@ -25,11 +25,11 @@ _SEQUENCES = {
     ("div", "f32"): Cost(9, 56, {SPECIAL: 2, FP32: 5}, True),
     ("rcp", "f32"): Cost(9, 56, {SPECIAL: 1, FP32: 3, INTEGER: 2}, True),
     ("sqrt", "f32"): Cost(11, 56, {SPECIAL: 1, FP32: 4, INTEGER: 2}, True),
-    ("div", "f64"): Cost(20, 120, {SPECIAL: 1, FP64: 8, FP32: 3, INTEGER: 2}, True),
+    ("div", "f64"): Cost(23, 120, {SPECIAL: 1, FP64: 8, FP32: 3, INTEGER: 2}, True),
     ("rcp", "f64"): Cost(14, 90, {SPECIAL: 1, FP64: 5, INTEGER: 2}, True),
-    ("sqrt", "f64"): Cost(20, 92, {SPECIAL: 1, FP64: 8, FP32: 3, INTEGER: 3}, True),
+    ("sqrt", "f64"): Cost(25, 92, {SPECIAL: 1, FP64: 8, FP32: 3, INTEGER: 3}, True),
     ("rsqrt", "f64"): Cost(14, 80, {SPECIAL: 1, FP64: 5, INTEGER: 2}, True),
-    ("div", "32"): Cost(23, 150, {SPECIAL: 3, FP32: 18, INTEGER: 13}),
+    ("div", "32"): Cost(23, 150, {SPECIAL: 3, FP32: 18, INTEGER: 15}),
     ("div", "64"): Cost(70, 400, {SPECIAL: 3, FP32: 70, INTEGER: 35}, True),
 }
 _SEQUENCE_ALU_LATENCY = 4

@@ -1,8 +1,8 @@
 """The second half of the timing model: blocks take turns on the SMs, and slow each other down.
 
-A block follows its profile at a pace that depends on what all resident blocks ask for. Three clocks run: an SM's own,
-in which its blocks take their solo time; a common one, which stretches that by the SM's load; and the real one, which
-stretches the common one by the load on L2 and DRAM. So an event on one SM changes nothing on the others.
+A block follows its profile at a pace that depends on what all resident blocks ask for. Two clocks run. In the common
+one, each block is slowed only by the load on its own SM; the real one stretches that by the load on L2 and DRAM. So an
+event on one SM changes nothing on the others.
 """
 
 from __future__ import annotations
@@ -25,11 +25,13 @@ BUSY_SMS = COLUMNS  # one more column of the counters
 WARP_END_SCALE = 65535
 _FIRST_BIN_CYCLES = 8.0
 _STAGGER = 0.15  # how much longer the last block of an SM's first wave takes than the first
-_SM_SHARPNESS, _MEMORY_SHARPNESS = 4, 2.5  # the lower, the sooner a load short of the limit slows things down
+# A load of L slows work by (1 + L^n)^(1/n): the lower n, the sooner queues form short of the limit.
+_SM_SHARPNESS, _MEMORY_SHARPNESS = 3, 2.5
 _BLOCK = np.dtype(
-    [(name, "i8") for name in ("number", "shift", "end", "segment", "segments")] + [("due", "f8"), ("scale", "f8")]
+    [(name, "i8") for name in ("number", "shift", "end", "segment", "segments")]
+    + [(name, "f8") for name in ("left", "pace", "scale")]  # solo cycles left of its segment, and their rate
 )
-_SM = np.dtype([("own_time", "f8"), ("updated", "f8"), ("stretch", "f8"), ("blocks", "i8"), ("next_slot", "i8")])
+_SM = np.dtype([("updated", "f8"), ("next_slot", "i8")])
 _STATE = np.dtype(
     [(name, "f8") for name in ("common_time", "time", "bin_cycles", "stagger")]
     + [(name, "i8") for name in ("placed", "resident", "schedulers", "stride")]
@@ -37,37 +39,56 @@ _STATE = np.dtype(
 
 
 @compiled
-def _slowdown(load: float, competing: float) -> float:
-    """Queues grow before a resource is full. `competing` is the part of the load that a warp can queue behind."""
-    return max(load, (1 + competing**_SM_SHARPNESS) ** (1 / _SM_SHARPNESS))
-
-
-@compiled
-def _reconsider(
-    state: Any, sm: int, sms: Any, blocks: Any, loads: Any, shares: Any, total: Any, due: Any, first: Any
-) -> None:
-    """After a change on an SM, find its pace, its part in the totals, and its next event."""
-    record, warps = sms[sm], max(loads[sm, column.WARP_CYCLES], 1.0)
+def _set_paces(state: Any, sm: int, blocks: Any, rates: NDArray[np.float64], loads: NDArray[np.float64]) -> None:
+    """Slow an SM's blocks down for its busiest resource, each in proportion to its own mean use of that."""
+    warps = max(loads[sm, column.WARP_CYCLES], 1.0)
     on_fullest = math.ceil(warps / state.schedulers - 0.25) if warps > state.schedulers else 1
-    load = competing = 0.0
+    load, competing, busiest = 0.0, 0.0, 0
     for each in range(column.SM_RESOURCES):
         used, users = loads[sm, each], warps
         if each < column.SCHEDULER_RESOURCES:
             used, users = used * max(on_fullest * state.schedulers / warps, 1.0), on_fullest
-        load, competing = max(load, used), max(competing, used - used / users)
-    record.stretch = _slowdown(load, competing)
-    pace = 1 / record.stretch if record.blocks else 0.0
-    for each in range(COLUMNS + 1):
-        share = loads[sm, each] * pace
-        if each == column.WARP_CYCLES or each == BUSY_SMS:
-            share = loads[sm, each] if record.blocks else 0.0
-        total[each] += share - shares[sm, each]
-        shares[sm, each] = share
-    soonest = np.inf
+        competing = max(competing, used - used / users)  # a warp does not queue behind itself
+        if used > load:
+            load, busiest = used, each
+    slowdown = max(load, (1 + competing**_SM_SHARPNESS) ** (1 / _SM_SHARPNESS))
+    uses = squares = served = 1e-100
     for slot in range(blocks.shape[1]):
-        if blocks[sm, slot].segments and blocks[sm, slot].due < soonest:
-            soonest, record.next_slot = blocks[sm, slot].due, slot
-    due[sm] = state.common_time + max(soonest - record.own_time, 0.0) * record.stretch
+        if blocks[sm, slot].segments:
+            use = rates[sm, slot, blocks[sm, slot].segment, busiest]
+            uses, squares = uses + use, squares + use * rates[sm, slot, -1, busiest]
+    for slot in range(blocks.shape[1]):
+        if blocks[sm, slot].segments:
+            use = rates[sm, slot, blocks[sm, slot].segment, busiest]
+            blocks[sm, slot].pace = 1 / (1 + (slowdown - 1) * rates[sm, slot, -1, busiest] * uses / squares)
+            served += use * blocks[sm, slot].pace
+    if served * load > uses:
+        for slot in range(blocks.shape[1]):
+            blocks[sm, slot].pace *= uses / (served * load)
+
+
+@compiled
+def _publish(
+    state: Any, sm: int, sms: Any, blocks: Any, rates: Any, shares: Any, total: Any, due: Any, first: Any
+) -> None:
+    """Renew an SM's part in the totals, and the time of its next event."""
+    for each in range(COLUMNS + 1):
+        total[each] -= shares[sm, each]
+        shares[sm, each] = 0
+    soonest, warps = np.inf, 0.0
+    for slot in range(blocks.shape[1]):
+        block = blocks[sm, slot]
+        if block.segments:
+            segment, pace = block.segment, block.pace
+            for each in range(COLUMNS):
+                shares[sm, each] += rates[sm, slot, segment, each] * pace
+            warps += rates[sm, slot, segment, column.WARP_CYCLES]
+            if block.left < soonest * pace:
+                soonest, sms[sm].next_slot = block.left / pace, slot
+    shares[sm, column.WARP_CYCLES], shares[sm, BUSY_SMS] = warps, soonest < np.inf
+    for each in range(COLUMNS + 1):
+        total[each] += shares[sm, each]
+    due[sm] = state.common_time + max(soonest, 0.0)
     node = len(due) + sm >> 1  # `first` is a tournament among the SMs
     while node:
         left, right = first[2 * node], first[2 * node + 1]
@@ -133,15 +154,15 @@ def _place(
             if due[sm] > state.common_time:
                 _pass_time(state, due[sm], total, counters)
         record, block = sms[sm], blocks[sm, slot]
-        if record.blocks:
-            record.own_time += (state.common_time - record.updated) / record.stretch
+        for other in range(blocks.shape[1]):
+            blocks[sm, other].left -= (state.common_time - record.updated) * blocks[sm, other].pace
         record.updated = state.common_time
         if block.segments:
             for each in range(COLUMNS):
                 loads[sm, each] -= rates[sm, slot, block.segment, each]
             block.segment += 1
             if block.segment == block.segments:
-                block.segments, record.blocks, state.resident = 0, record.blocks - 1, state.resident - 1
+                block.segments, state.resident = 0, state.resident - 1
                 if block.number % state.stride == 0:
                     block_times[1, block.number // state.stride] = state.time
         if not block.segments and index < len(finished):
@@ -156,7 +177,8 @@ def _place(
             # Older blocks have priority, so a first wave ends slot by slot, and the next one spreads over the SMs.
             block.scale = 1 + state.stagger * (slot - (blocks.shape[1] - 1) / 2) * (state.placed < capacity)
             index, state.placed, state.resident = index + 1, state.placed + 1, state.resident + 1
-            record.blocks += 1
+            for each in range(column.SM_RESOURCES):  # a last row holds the means
+                rates[sm, slot, -1, each] = 0
             for segment in range(new.segments):
                 source = finished_segments[new.first_segment + segment]
                 per_cycle = 1 / min(new.end - (segment << new.shift), 1 << new.shift)
@@ -169,6 +191,8 @@ def _place(
                 for each in range(COLUMNS):
                     rates[sm, slot, segment, each] = source[each] * (per_cycle * to_warps if each >= STALLS else pace)
                 rates[sm, slot, segment, column.WARP_CYCLES] = source[column.WARP_CYCLES] * per_cycle
+                for each in range(column.SM_RESOURCES):
+                    rates[sm, slot, -1, each] += source[each] / new.end
                 if not booked:
                     rates[sm, slot, segment, STALLS + column.ON_GLOBAL] = source[column.WARP_CYCLES] * per_cycle
             if new.number % state.stride == 0:
@@ -177,10 +201,11 @@ def _place(
         if block.segments:
             for each in range(COLUMNS):
                 loads[sm, each] += rates[sm, slot, block.segment, each]
-            block.due = record.own_time + block.scale * min(
+            block.left = block.scale * min(
                 block.end - (block.segment << block.shift), 1 << block.shift
             )
-        _reconsider(state, sm, sms, blocks, loads, shares, total, due, first)
+        _set_paces(state, sm, blocks, rates, loads)
+        _publish(state, sm, sms, blocks, rates, shares, total, due, first)
 
 
 class Placement:
@@ -195,7 +220,7 @@ class Placement:
             [(0, 0, _FIRST_BIN_CYCLES, stagger, 0, 0, device.schedulers_per_sm, self.stride)], _STATE
         )
         loads, first = np.zeros((sms, COLUMNS + 1)), np.full(2 * leaves, leaves - 1)
-        loads[:, BUSY_SMS], first[leaves:] = 1, np.arange(leaves)
+        first[leaves:] = np.arange(leaves)
         self._counters = np.zeros((BINS, COLUMNS + 1))
         self.block_sm, self.block_slot = np.full(rows, -1, np.int16), np.zeros(rows, np.int16)
         self.block_times = np.zeros((2, rows))
@@ -205,7 +230,7 @@ class Placement:
                 self._state,
                 np.zeros(sms, _SM),
                 np.zeros((sms, slots), _BLOCK),
-                np.empty((sms, slots, segments, COLUMNS)),
+                np.empty((sms, slots, segments + 1, COLUMNS)),
             ),
             *(loads, np.zeros_like(loads), np.zeros(COLUMNS + 1), np.full(leaves, np.inf), first, self._counters),
             *(self.block_sm, self.block_slot, self.block_times),

@@ -15,6 +15,7 @@ from tracestudio.trace.device import Device
 
 READS = 3  # that a step holds; further ones, and further writes, are listed in `Program.lists`
 COPY_GROUPS = 4
+_WINDOW = 20
 # Beyond the kernel's registers, a warp has these, which also hold the time at which something is ready.
 NEVER_WRITTEN, NEVER_READ, COPIES, UNITS = 0, 1, 2, 3 + COPY_GROUPS
 FIRST_REGISTER = UNITS + profile.SM_RESOURCES
@@ -124,14 +125,27 @@ class Program:
         to_go, awaited = {}, dict.fromkeys(followers, 0)
         for index in reversed(followers):
             to_go[index] = max(
-                (delay + to_go[each] for each, delay in followers[index].items()), default=self._expected_latency(index)
+                (delay + to_go[each] for each, delay in followers[index].items()), default=self._expected_latency(index) * bool(self.uses[index][1])
             )
+            if index == last and self.code.instructions[last].opcode == "bra":
+                to_go[last] = self.device.predicate_latency + self.device.branch_latency
             for each in followers[index]:
                 awaited[each] += 1
         ready_at = dict.fromkeys(followers, 0)
-        waiting = [(0, index) for index in followers if not awaited[index]]
         ready: list[tuple[int, int]] = []
         order, now = [], 0
+        # To save registers, ptxas moves an instruction up only so far, unless it leads to a branch or a slow load.
+        ends_in_branch = self.code.instructions[last].opcode == "bra"
+        steering = {last} if ends_in_branch else set()
+        for index in reversed(followers):
+            if any(delay and each in steering for each, delay in followers[index].items()):
+                steering.add(index)
+        real = [index for index in followers if self.costs[index].slots and index not in steering]
+        for earlier, later in zip(real, real[_WINDOW:], strict=False):
+            if to_go[later] < self.device.l2_latency and later not in followers[earlier]:
+                followers[earlier][later] = 0
+                awaited[later] += 1
+        waiting = [(0, index) for index in followers if not awaited[index]]
         while waiting or ready:
             now = now if ready else max(now, waiting[0][0])
             while waiting and waiting[0][0] <= now:
