@@ -14,7 +14,6 @@ def main() -> None:
         name, observed = case.spec["name"], case.spec["observed"]
         if sys.argv[1:] and not any(word == case.path.stem or name.startswith(word) for word in sys.argv[1:]):
             continue
-        if name.startswith("matrix_u"): continue
         (run,) = case.run(generators=["timing"], record=False)
         if run.results["timing"].error:
             sys.exit(run.results["timing"].error)
@@ -22,7 +21,13 @@ def main() -> None:
         errors.setdefault("held out" if case.path.stem == "held_out" else "calibration", []).append(abs(error))
         pairs = (f"{run.metrics[key]:3.0f}/{observed[key]:<3.0f}" for key in ("l1_hit_percent", "l2_hit_percent"))
         busiest = run.results["timing"].metrics["busiest_resource_percent"]
-        print(f"{name:26} {observed['elapsed_cycles']:>9} {error:+5.0%}  hits", *pairs, f"{busiest.value:3.0f}%", busiest.label[18:], flush=True)
+        print(
+            f"{name:26} {observed['elapsed_cycles']:>9} {error:+5.0%}  hits",
+            *pairs,
+            f"{busiest.value:3.0f}%",
+            busiest.label[18:],
+            flush=True,
+        )
     for group, each in errors.items():
         print(f"{group}: {len(each)} cases, median error {statistics.median(each):.1%}, largest {max(each):.1%}")
 

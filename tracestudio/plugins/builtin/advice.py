@@ -113,7 +113,9 @@ def _precision_losses(launch: Launch) -> Iterator[_Loss]:
     widens = any(each.opcode == "cvt" and each.types == ("f64", "f32") for each in launch.code.instructions)
     if widens and doubles.any() and device.fp64_lanes < device.fp32_lanes:
         slower = device.fp32_lanes / device.fp64_lanes
-        text = f"computes in double precision, {_number(slower)} times slower here than single: is a literal's f missing?"
+        text = (
+            f"computes in double precision, {_number(slower)} times slower here than single: is a literal's f missing?"
+        )
         yield _Loss(doubles.sum() * LANES / device.fp32_lanes * (slower - 1), int(doubles.argmax()), text)
 
 
@@ -149,12 +151,18 @@ class Advice(Generator):
         issued = launch.results["activity"].per_instruction["executions"].values.sum()
         work = issued / launch.device.schedulers_per_sm + (sites["transactions"] * weights).sum()
         findings = []
-        for loss in sorted([*_access_losses(launch), *_divergence_losses(launch), *_precision_losses(launch)], reverse=True):
+        for loss in sorted(
+            [*_access_losses(launch), *_divergence_losses(launch), *_precision_losses(launch)], reverse=True
+        ):
             if loss.cycles > 0 and 100 * (share := min(loss.cycles / work, 1)) >= self.options.least_percent:
                 static = launch.code.instructions[loss.instruction]
                 message = f"line {static.line} {loss.text} (an estimated {share:.0%} of the launch's work)"
                 file = static.file or launch.code.module
-                findings.append(Finding("advice", message, file=file, line=static.line, instruction=loss.instruction, severity="note"))
+                findings.append(
+                    Finding(
+                        "advice", message, file=file, line=static.line, instruction=loss.instruction, severity="note"
+                    )
+                )
         findings += [Finding("advice", text, severity="note") for text in _shape_notes(launch)]
         return Result(findings=findings[: self.options.most])
 

@@ -98,7 +98,9 @@ class Balance(Generator):
         blocks, totals = self.blocks.take((self.blocks.sums[:, 2] == size) | everything)
         np.maximum.at(self.longest, blocks // self.blocks_a_point, totals[:, 0])
         exists = instructions > 0
-        for spread, values in zip(self.spreads, (instructions[exists], moved[exists], totals[:, 0], totals[:, 1]), strict=True):
+        for spread, values in zip(
+            self.spreads, (instructions[exists], moved[exists], totals[:, 0], totals[:, 1]), strict=True
+        ):
             spread.add(values)
 
     def end_launch(self) -> Result:
@@ -119,17 +121,26 @@ class Balance(Generator):
                 Table(
                     "Load balance",
                     {
-                        "measure": ["instructions a thread", "global bytes a thread", "warp instructions a block", "global bytes a block"],
+                        "measure": [
+                            "instructions a thread",
+                            "global bytes a thread",
+                            "warp instructions a block",
+                            "global bytes a block",
+                        ],
                         "least": [min(each.least, each.most) for each in spreads],
                         "mean": [each.mean for each in spreads],
                         "most": [each.most for each in spreads],
-                        "deviation": [math.sqrt(max(ratio(each.squares, each.count) - each.mean**2, 0)) for each in spreads],
+                        "deviation": [
+                            math.sqrt(max(ratio(each.squares, each.count) - each.mean**2, 0)) for each in spreads
+                        ],
                     },
                 )
             ],
             series=[
                 Series("Work by block", first_blocks, {curve: self.longest}, "block", "warp instructions", "step"),
-                Series("Work by thread", np.arange(size), {"Mean over blocks": means}, "thread", "instructions", "step"),
+                Series(
+                    "Work by thread", np.arange(size), {"Mean over blocks": means}, "thread", "instructions", "step"
+                ),
             ],
         )
 

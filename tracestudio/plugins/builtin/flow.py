@@ -55,7 +55,14 @@ class Flow(Generator):
                 ),
                 Table(
                     "Edges",
-                    {"line": lines[sources], "from": sources, "to": targets, "to line": lines[targets], "warps": warps, "threads": threads},
+                    {
+                        "line": lines[sources],
+                        "from": sources,
+                        "to": targets,
+                        "to line": lines[targets],
+                        "warps": warps,
+                        "threads": threads,
+                    },
                 ),
             ],
         )
@@ -63,7 +70,11 @@ class Flow(Generator):
     def _edges(self, starts: list[int]) -> np.ndarray:
         """Rows of a basic block, its successor, and the warps and threads that went from one to the other."""
         instructions, activity = self.launch.code.instructions, self.launch.results["activity"]
-        executions, lanes, active = activity.per_instruction["executions"].values, activity.arrays["lanes"], activity.arrays["active_lanes"]
+        executions, lanes, active = (
+            activity.per_instruction["executions"].values,
+            activity.arrays["lanes"],
+            activity.arrays["active_lanes"],
+        )
         number = {start: index for index, start in enumerate(starts)}
         edges, indexed = [], []
         for block, end in enumerate([*starts[1:], len(instructions)]):
@@ -81,7 +92,10 @@ class Flow(Generator):
                 edges.append((block, number[successor], *counts))
         for block, successor in indexed:  # an indexed branch brought those that came no other way
             others = [edge for edge in edges if edge[1] == number[successor]]
-            warps, threads = executions[successor] - sum(e[2] for e in others), lanes[successor] - sum(e[3] for e in others)
+            warps, threads = (
+                executions[successor] - sum(e[2] for e in others),
+                lanes[successor] - sum(e[3] for e in others),
+            )
             edges.append((block, number[successor], max(warps, threads > 0), threads))
         return np.array(sorted(edges), np.int64).reshape(-1, 4)
 
@@ -114,19 +128,26 @@ def _graph(launch: Launch, all_instructions: bool) -> str:
     code, edges = launch.code, launch.results["flow"].tables[1].columns
     blocks = launch.results["activity"].tables[1].columns
     starts, work = blocks["instruction"].tolist(), blocks["warp instructions"]
-    lines = [f"digraph {{\n  label={_quoted([code.kernel])};", '  node [shape=box, style=filled, fontname="monospace"];']
+    lines = [
+        f"digraph {{\n  label={_quoted([code.kernel])};",
+        '  node [shape=box, style=filled, fontname="monospace"];',
+    ]
     for block, (start, end) in enumerate(zip(starts, [*starts[1:], len(code.instructions)], strict=True)):
         text = [
             f"block {block}, line {code.lines[start]}",
             f"{blocks['warp entries'][block]:,} warps, {blocks['active lanes %'][block]:.0f}% of lanes",
             *(each.text for each in code.instructions[start:end] if all_instructions),
         ]
-        lines.append(f'  {block} [label={_quoted(text)}, fillcolor="0.03 {0.7 * work[block] / max(work.max(), 1):.2f} 1"];')
+        lines.append(
+            f'  {block} [label={_quoted(text)}, fillcolor="0.03 {0.7 * work[block] / max(work.max(), 1):.2f} 1"];'
+        )
         last = code.instructions[end - 1]
         if len(last.successors) > 1 and last.reconvergence in starts:
             lines.append(f"  {block} -> {starts.index(last.reconvergence)} [style=dotted, constraint=false];")
     for source, target, warps in zip(edges["from"], edges["to"], edges["warps"], strict=True):
-        lines.append(f'  {source} -> {target} [label="{warps:,}", penwidth={1 + 4 * warps / max(edges["warps"].max(), 1):.1f}];')
+        lines.append(
+            f'  {source} -> {target} [label="{warps:,}", penwidth={1 + 4 * warps / max(edges["warps"].max(), 1):.1f}];'
+        )
     return "\n".join([*lines, "}\n"])
 
 

@@ -19,7 +19,13 @@ _CLASSES, _MOST_POINTS = 48, 1024
 
 @compiled
 def _measure(
-    rows: NDArray[np.int32], places: NDArray[np.int64], lines: Any, tree: NDArray[np.int32], now: int, known: int, distances: Any
+    rows: NDArray[np.int32],
+    places: NDArray[np.int64],
+    lines: Any,
+    tree: NDArray[np.int32],
+    now: int,
+    known: int,
+    distances: Any,
 ) -> int:
     """`tree` is a Fenwick tree over time, with a 1 at each line's last use. A first use has the distance -1."""
     row, request_start = -1, now
@@ -65,7 +71,11 @@ class Locality(Generator):
 
     def consume(self, chunk: Chunk) -> None:
         for lanes in lanes_of(chunk, Space.GLOBAL, self.lines.unit_shift):
-            places, distances, rows = self.lines.find(lanes["address"]), np.empty(len(lanes), np.int64), lanes["row"].copy()
+            places, distances, rows = (
+                self.lines.find(lanes["address"]),
+                np.empty(len(lanes), np.int64),
+                lanes["row"].copy(),
+            )
             if self.now + len(lanes) >= len(self.tree):
                 self._renumber(len(lanes))
             self.now = _measure(rows, places, self.lines.records, self.tree, self.now, self.known, distances)
@@ -97,7 +107,9 @@ class Locality(Generator):
         positions, known = np.array(self.growth).T
         return Result(
             metrics={
-                "working_set_bytes": Metric(self.known * line_bytes, f"Working set, in lines of {line_bytes} bytes", "bytes"),
+                "working_set_bytes": Metric(
+                    self.known * line_bytes, f"Working set, in lines of {line_bytes} bytes", "bytes"
+                ),
                 "reuse_percent": Metric(percent(reuses, uses), "Uses of a line that was used before", "%"),
                 "mean_reuse_distance": Metric(ratio(self.distance_sums.sum(), reuses), "Mean reuse distance", "lines"),
             },
@@ -122,7 +134,9 @@ class Locality(Generator):
                     "step",
                 ),
             ],
-            per_instruction={"reuse_distance": PerInstruction("Reuse distance", self.distance_sums, self.reuses, "lines")},
+            per_instruction={
+                "reuse_distance": PerInstruction("Reuse distance", self.distance_sums, self.reuses, "lines")
+            },
         )
 
     def _by_allocation(self, addresses: NDArray[np.int64], touches: NDArray[np.int64]) -> Table:

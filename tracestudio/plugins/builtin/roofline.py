@@ -43,7 +43,10 @@ class Roofline(Generator):
         return Result(
             metrics={
                 "flops": Metric(flops.sum(), "Floating-point operations"),
-                "flops_f64": Metric(flops[[each.types[:1] == ("f64",) for each in code.instructions]].sum(), "Of them in double precision"),
+                "flops_f64": Metric(
+                    flops[[each.types[:1] == ("f64",) for each in code.instructions]].sum(),
+                    "Of them in double precision",
+                ),
                 "requested_bytes": Metric((sites["bytes"] * off_chip).sum(), "Bytes that lanes asked for", "bytes"),
                 "sector_bytes": Metric(moved.sum(), "Bytes in the sectors that hold them", "bytes"),
                 "arithmetic_intensity": Metric(intensity, "Arithmetic intensity", "FLOPs a byte"),
@@ -70,7 +73,10 @@ def _plot(name: str, peak: float, bandwidth: float, intensity: float, reachable:
     ridge = peak / bandwidth
     marks = [ridge, intensity] if intensity else [ridge]
     x: NDArray[np.float64] = np.unique([min(marks) / 16, *marks, max(marks) * 16])
-    curves = {f"{name} roof": np.minimum(peak, bandwidth * x), "This kernel": np.where(x == intensity, reachable, np.nan)}
+    curves = {
+        f"{name} roof": np.minimum(peak, bandwidth * x),
+        "This kernel": np.where(x == intensity, reachable, np.nan),
+    }
     return Series("Roofline", x, curves, "FLOPs a byte", "GFLOP/s at most", log_x=True, log_y=True)
 
 

@@ -83,7 +83,9 @@ class Sharing(Generator):
     def begin_launch(self) -> None:
         launch = self.launch
         shared = launch.code.static_shared_bytes + launch.shared_bytes
-        resident = launch.device.sm_count * max(launch.device.resident_blocks_per_sm(math.prod(launch.block), shared), 1)
+        resident = launch.device.sm_count * max(
+            launch.device.resident_blocks_per_sm(math.prod(launch.block), shared), 1
+        )
         self.shared_writers = np.zeros((min(resident, math.prod(launch.grid)), shared), np.uint16)
         self.writers, self.users = Footprint(2, np.int64), Footprint(_LINE_SHIFT, np.int64)
         self.copies, self.counts = _copies(launch.code), np.zeros((len(launch.code.instructions), 6), np.int64)
@@ -103,7 +105,11 @@ class Sharing(Generator):
         shares = {
             "shared_from_other_thread": (_FROM_THREAD, _SHARED_LOADS, "Shared loads of what another thread stored"),
             "shared_computation": (_COMPUTED, _SHARED_LOADS, "Shared loads of what another thread computed"),
-            "global_from_other_thread": (_FROM_OWN_BLOCK, _GLOBAL_LOADS, "Global loads from a thread of the same block"),
+            "global_from_other_thread": (
+                _FROM_OWN_BLOCK,
+                _GLOBAL_LOADS,
+                "Global loads from a thread of the same block",
+            ),
             "global_from_other_block": (_FROM_OTHER_BLOCK, _GLOBAL_LOADS, "Global loads of what another block stored"),
         }
         columns = {

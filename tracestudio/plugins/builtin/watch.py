@@ -9,7 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracestudio.options import OptionError
-from tracestudio.plugins import AccessKind, Chunk, Finding, Generator, Metric, PerInstruction, Result, Space, Table, hookimpl, option
+from tracestudio.plugins import (
+    AccessKind,
+    Chunk,
+    Finding,
+    Generator,
+    Metric,
+    PerInstruction,
+    Result,
+    Space,
+    Table,
+    hookimpl,
+    option,
+)
 from tracestudio.plugins.models.lanes import lanes_of
 from tracestudio.plugins.models.tables import totals
 from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW
@@ -57,7 +69,9 @@ class Watch(Generator):
     @dataclass(frozen=True)
     class Options:
         ranges: str = option(
-            "", "Ranges", help="NAME, NAME[3], NAME[0:16], 0x1000+64 or shared:0-128, with commas between; empty for all allocations"
+            "",
+            "Ranges",
+            help="NAME, NAME[3], NAME[0:16], 0x1000+64 or shared:0-128, with commas between; empty for all allocations",
         )
         most_rows: int = option(1000, "Most accesses to list", minimum=0, maximum=1_000_000)
 
@@ -75,7 +89,9 @@ class Watch(Generator):
             places[region.name] = space, region.address, region.size, np.dtype(region.dtype).itemsize
         self.ranges: list[_Range] = []
         self.findings = []
-        for each in self.options.parsed() or [_Range(r.name, r.name, Space.GLOBAL, 0, None) for r in self.launch.regions]:
+        for each in self.options.parsed() or [
+            _Range(r.name, r.name, Space.GLOBAL, 0, None) for r in self.launch.regions
+        ]:
             if not each.name:
                 self.ranges.append(each)
             elif each.name in places:
@@ -107,7 +123,17 @@ class Watch(Generator):
             access, watched = chunk.accesses[row], self.ranges[index]
             pc, kind = int(access["instruction"]), AccessKind(access["kind"]).name.lower()
             who = map(str, self.launch.locate(int(chunk.runs["warp"][access["run"]]), lane))
-            self.rows.append((watched.text, int(self.launch.code.lines[pc]), pc, kind, *who, address - watched.start, int(access["size"])))
+            self.rows.append(
+                (
+                    watched.text,
+                    int(self.launch.code.lines[pc]),
+                    pc,
+                    kind,
+                    *who,
+                    address - watched.start,
+                    int(access["size"]),
+                )
+            )
 
     def end_launch(self) -> Result:
         counts = dict(zip(("loads", "stores", "atomics"), self.counts.T, strict=True))
@@ -115,7 +141,10 @@ class Watch(Generator):
             metrics={"watched_accesses": Metric(self.counts.sum(), "Lanes' accesses to watched ranges")},
             tables=[
                 Table("Watched ranges", {"range": [each.text for each in self.ranges]} | counts),
-                Table("First watched accesses", {name: [row[place] for row in self.rows] for place, name in enumerate(_HEADINGS)}),
+                Table(
+                    "First watched accesses",
+                    {name: [row[place] for row in self.rows] for place, name in enumerate(_HEADINGS)},
+                ),
             ],
             per_instruction={"watched_accesses": PerInstruction("Watched accesses", self.by_instruction)},
             findings=self.findings,

@@ -201,9 +201,7 @@ def _place(
         if block.segments:
             for each in range(COLUMNS):
                 loads[sm, each] += rates[sm, slot, block.segment, each]
-            block.left = block.scale * min(
-                block.end - (block.segment << block.shift), 1 << block.shift
-            )
+            block.left = block.scale * min(block.end - (block.segment << block.shift), 1 << block.shift)
         _set_paces(state, sm, blocks, rates, loads)
         _publish(state, sm, sms, blocks, rates, shares, total, due, first)
 

@@ -125,7 +125,8 @@ class Program:
         to_go, awaited = {}, dict.fromkeys(followers, 0)
         for index in reversed(followers):
             to_go[index] = max(
-                (delay + to_go[each] for each, delay in followers[index].items()), default=self._expected_latency(index) * bool(self.uses[index][1])
+                (delay + to_go[each] for each, delay in followers[index].items()),
+                default=self._expected_latency(index) * bool(self.uses[index][1]),
             )
             if index == last and self.code.instructions[last].opcode == "bra":
                 to_go[last] = self.device.predicate_latency + self.device.branch_latency
