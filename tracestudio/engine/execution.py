@@ -135,7 +135,7 @@ class Execution:
         raise ValueError(f"{address:#x} lies in no block's state")
 
     def record_at(self, address: int, dtype: np.dtype) -> Any:
-        return self.bytes_at(address, dtype.itemsize).view(dtype)[0]
+        return np.frombuffer(self.bytes_at(address, dtype.itemsize), dtype)[0]
 
     def _add_slot(self) -> None:
         slot, self.plan.spare_slot = self.plan.spare_slot, None

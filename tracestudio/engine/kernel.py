@@ -78,7 +78,8 @@ class Kernel:
         indices = np.stack([thread % block[0], thread // block[0] % block[1], thread // (block[0] * block[1])], axis=1)
         stack_bytes, recursive = links.stack_bytes()
         grows = recursive or any(step.instruction.opcode == "alloca" for step in program.steps)
-        local_bytes = align(stack_bytes + device.stack_bytes * grows, 16)
+        # An odd number of cache lines keeps the lanes' large stacks out of each other's sets in the host's cache.
+        local_bytes = align(stack_bytes + device.stack_bytes, 64) | 64 if grows else align(stack_bytes, 16)
         if local_bytes > MAX_LOCAL_BYTES:
             raise LaunchError(
                 f"the kernel needs {local_bytes:,} bytes of local memory a thread; the limit is {MAX_LOCAL_BYTES:,}"
@@ -89,9 +90,10 @@ class Kernel:
         fields = {
             **{
                 name: host_address(getattr(tables, name))
-                for name in ("steps", "operands", "lists", "functions", "calls", "function_numbers")
+                for name in ("steps", "operands", "lists", "functions", "calls", "function_numbers", "call_staging")
             },
             "routines": native.access,
+            "call_bytes": tables.call_bytes,
             "step_count": len(program.steps),
             "function_count": len(tables.function_numbers),
             "cleared": tables.cleared,

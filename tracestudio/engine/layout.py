@@ -110,8 +110,11 @@ STEP = _record(
 )
 # The operands of control instructions. A predicate register has size 0.
 OPERAND = _record("place value size flip register")
-FUNCTION = _record("entry frame_bytes alignment parameters parameter_count returns return_count")
-CALL = _record("callee pointer arguments argument_count results result_count saved saved_count frame_bytes")
+FUNCTION = _record("entry frame_bytes alignment parameters parameter_count parameter_bytes returns return_count")
+CALL = _record(
+    "callee pointer arguments argument_count argument_bytes results result_count saved saved_count saved_bytes"
+    " frame_bytes"
+)
 
 ALLOCATION = _record("address size host")
 # One memory instruction's last allocation and last recorded pattern.
@@ -159,7 +162,7 @@ MACHINE = _record(
     current turn moved spun idle_turns warp focus resuming
     host_mask host_call fault_count sm_count clock_mhz time_skew clock_reads launch_number
      uses_barriers uses_clusters unfused debugging
-    spin_length spin_changes in_turn turn_start
+    call_staging call_bytes spin_length spin_changes in_turn turn_start
     """,
     ("grid", "i8", 3),
     ("block", "i8", 3),
@@ -172,7 +175,6 @@ MACHINE = _record(
     ("nowhere", "u1", MAX_ACCESS_BYTES),  # where faulty lanes go under `keep_going`
     ("faults", FAULT, MAX_FAULTS),
     ("raised", FAULT, 1),  # by generated code, which marks it with a size of 1
-    ("call_staging", "u1", MAX_CALL_BYTES),
 )
 
 # The `request` argument of the native access routines: size | space << 16 | kind << 24, and these flags.

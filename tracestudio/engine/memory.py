@@ -52,7 +52,7 @@ class Allocation:
     shape: tuple[int, ...] = ()
     hidden: bool = False  # the engine's own, such as a texture's descriptor
 
-    @property
+    @functools.cached_property
     def bytes(self) -> NDArray[np.uint8]:
         interface = {"data": (self.host, False), "shape": (self.size,), "typestr": "u1", "version": 3}
         return np.asarray(_HostBytes(interface, self.keeps))
@@ -159,6 +159,7 @@ class DeviceMemory:
                 high - low,
                 (),
             )
+            vars(shared).pop("bytes", None)
             self.version += 1
         return shared.address + start - shared.host
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from tracestudio.engine import layout
 from tracestudio.engine.binding import Leaf
 from tracestudio.engine.codegen.affine import wrap
-from tracestudio.engine.control import signature
+from tracestudio.engine.control import signature, size_of
 from tracestudio.engine.layout import Control, Place
 from tracestudio.engine.memory import host_address
 from tracestudio.engine.program import ControlOperand, Program, Step
 from tracestudio.ptx import flow
-from tracestudio.trace.columns import FULL_MASK
+from tracestudio.trace.columns import FULL_MASK, LANES
 
 
 def _array(rows: list[dict[str, int]], dtype: np.dtype) -> NDArray[Any]:
@@ -44,6 +44,11 @@ class Tables:
         self.cleared, self.cleared_count = self._add_registers(unset), len(unset)
         self.steps, self.functions = _array(steps, layout.STEP), _array(functions, layout.FUNCTION)
         self.operands, self.calls = _array(self._operands, layout.OPERAND), _array(self._calls, layout.CALL)
+        passed = [
+            sum(size_of(each) + 4 for each in side) for step in program.steps for side in (step.arguments, step.results)
+        ]
+        self.call_bytes = max(passed + [row.get("parameter_bytes", 0) for row in functions]) + 8
+        self.call_staging = np.zeros(LANES * self.call_bytes, np.uint8)
         self.lists = np.array([*self._lists, 0], np.int64)
         self.steps["operands"] = host_address(self.lists) + 8 * self.steps["operands"]
         self.function_numbers = np.full(len(links.image.function_numbers), -1, np.int64)
@@ -71,6 +76,10 @@ class Tables:
         ]
         return len(self._operands) - len(registers)
 
+    def _packed_bytes(self, start: int) -> int:
+        """Of the operands that were added last."""
+        return sum(operand["size"] or 4 for operand in self._operands[start:])
+
     def _function(self, number: int) -> dict[str, int]:
         unit = self._program.links.units[number]
         row = {
@@ -81,6 +90,7 @@ class Tables:
         if not unit.function.is_kernel:
             parameters, returns = unit.function.parameters, unit.function.returns
             row |= {"parameters": self._add(signature(unit, parameters)), "parameter_count": len(parameters)}
+            row["parameter_bytes"] = self._packed_bytes(row["parameters"])
             row |= {"returns": self._add(signature(unit, returns)), "return_count": len(returns)}
         return row
 
@@ -88,8 +98,10 @@ class Tables:
         saved = flow.members(step.saved)
         row = {"callee": step.callee, "pointer": self._add(step.operands), "frame_bytes": step.unit.frame_bytes}
         row |= {"arguments": self._add(step.arguments), "argument_count": len(step.arguments)}
+        row["argument_bytes"] = self._packed_bytes(row["arguments"])
         row |= {"results": self._add(step.results), "result_count": len(step.results)}
-        self._calls.append(row | {"saved": self._add_registers(saved), "saved_count": len(saved)})
+        row |= {"saved": self._add_registers(saved), "saved_count": len(saved)}
+        self._calls.append(row | {"saved_bytes": self._packed_bytes(row["saved"])})
         return len(self._calls) - 1
 
     def _step(self, pc: int, step: Step, joins_at_ipdom: bool) -> dict[str, int]:

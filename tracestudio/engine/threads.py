@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class WarpView:
         self.execution, self.address = execution, address
         self.record = execution.record_at(address, layout.WARP)
         self.number = int(self.record["number"])
+        self._frames, self._stack_tops = self.record["frame"], self.record["stack_top"]
 
     @property
     def block(self) -> Any:
@@ -49,10 +51,12 @@ class WarpView:
 
     def local(self, lane: int) -> NDArray[np.uint8]:
         """A thread's stack, up to its top."""
+        return self._stacks[lane, : self._stack_tops[lane]]
+
+    @cached_property
+    def _stacks(self) -> NDArray[np.uint8]:
         size = self.execution.machine["local_bytes"]
-        return self.execution.bytes_at(
-            self.record["local"] + lane * size, self.record["stack_top"][lane] if size else 0
-        )
+        return self.execution.bytes_at(self.record["local"], LANES * size).reshape(LANES, size)
 
     def generic(self, lane: int, address: int) -> NDArray[np.uint8]:
         """The bytes from a generic address to the end of what holds it; empty if nothing does."""
@@ -68,7 +72,8 @@ class WarpView:
     def operand(self, lane: int, operand: ControlOperand) -> NDArray[np.uint8]:
         """The bytes of a call's argument or result."""
         if not isinstance(operand, Leaf):
-            return self.local(lane)[self.record["frame"][lane] + operand[1] :][: operand[2]]
+            start = self._frames.item(lane) + operand[1]
+            return self._stacks[lane, start : start + operand[2]]
         if operand.kind == "register":
             return self.register(operand.number)[0 if operand.stored is PRED else lane]
         return np.frombuffer(operand.number.to_bytes(16, "little"), np.uint8)[: operand.type.bytes]
