@@ -62,9 +62,9 @@ PANELS = (
 class Host(QWidget):
     """Holds a panel's place. A panel that fails to build, such as a plugin's, shows why and harms nothing else."""
 
-    def __init__(self, title: str, create: Callable[[], QWidget]) -> None:
+    def __init__(self, title: str, create: Callable[[], QWidget], in_dock: bool = False) -> None:
         super().__init__()
-        self.title, self._create = title, create
+        self.title, self._create, self._in_dock = title, create, in_dock
         self.built: QWidget | None = None
         self._layout = column()
         self.setLayout(self._layout)
@@ -83,5 +83,9 @@ class Host(QWidget):
             self.built.show()
         return self.built
 
+    def build(self, is_needed: bool) -> None:
+        if is_needed:
+            self.widget.show()
+
     def showEvent(self, event: QShowEvent) -> None:
-        self.widget.show()
+        self.build(not self._in_dock)  # a dock counts as shown even behind another

@@ -11,11 +11,14 @@ from PySide6.QtCore import QObject, QPoint, Signal
 
 from tracestudio.errors import Cancelled
 from tracestudio.gui import theme
+from tracestudio.gui.project import Project
 from tracestudio.gui.tasks import Task, Work
 
 if TYPE_CHECKING:
+    from tracestudio.api.jobs import Outcome
     from tracestudio.api.runs import Run, Trace
     from tracestudio.trace.code import Code
+    from tracestudio.trace.findings import Finding
 
 Place = tuple[str, int]  # a source file as the PTX names it, or "" for the PTX itself, and a line
 
@@ -43,6 +46,10 @@ class Marks:
     instruction: int | None = None  # of `code`: where execution stands
 
 
+def _flat(point: tuple[int, int, int], shape: tuple[int, int, int]) -> int:
+    return point[0] + shape[0] * (point[1] + shape[1] * point[2])
+
+
 class Studio(QObject):
     trace_changed = Signal()
     results_changed = Signal()  # generators ran again on the same trace
@@ -51,6 +58,11 @@ class Studio(QObject):
     theme_changed = Signal()
     view_requested = Signal(str)  # by a view's name, such as "source"
     debug_requested = Signal(object)  # a Selection to debug from
+    command_requested = Signal(str)  # one of the window's commands, such as "run"
+    open_requested = Signal(object)  # a Path
+    line_requested = Signal(object, int)  # a Place to show; with None for its file, the kernel's own source
+    output_changed = Signal()
+    plugins_changed = Signal()
     marks_changed = Signal()
     gutter_clicked = Signal(str, int)  # a Place in the Source view's margin
     gutter_menu_requested = Signal(str, int, QPoint)  # a Place, and where on the screen
@@ -65,7 +77,10 @@ class Studio(QObject):
         self.selection = Selection()
         self.dark = False
         self.marks = Marks()
-        self.form_launch: Callable[[], Any] | None = None  # the forms as a launch file; raises Error if they are wrong
+        self.project = Project()
+        self.form_launch: Callable[[], Any] = self.project.snapshot  # the forms as a launch file; may raise Error
+        self.outcome: Outcome | None = None  # of the run that made `trace`
+        self.console: list[str] | None = None  # what a running or finished program printed, in pieces
         self.job: Any = None  # the launch file that made `trace`; None for an opened trace
         self.around_run: Callable[[Any], AbstractContextManager[Any]] = nullcontext  # entered on the run's thread
         self._earlier: list[Selection] = []
@@ -127,6 +142,26 @@ class Studio(QObject):
         if chosen != self.selection:
             self._later = [chosen]
             self.go_forward()
+
+    def show_line(self, file: str | None, line: int) -> None:
+        self.view_requested.emit("source")
+        self.line_requested.emit(file, line)
+
+    def show_instruction(self, instruction: int, **parts: Any) -> None:
+        self.select(**{"instruction": instruction if instruction >= 0 else None, "position": None, **parts})
+        self.view_requested.emit("source")
+
+    def show_finding(self, finding: Finding, launch: int | None = None) -> None:
+        """Select its instruction and its thread, and show its line."""
+        index = self.selection.launch if launch is None else launch
+        parts: dict[str, Any] = {"launch": index, "warp": None, "lane": None}
+        if self.trace and finding.block and finding.thread:
+            run = self.trace.launches[index]
+            place, parts["lane"] = divmod(_flat(finding.thread, run.block), 32)
+            parts["warp"] = _flat(finding.block, run.grid) * run.warps_per_block + place
+        self.show_instruction(finding.instruction, **parts)
+        if finding.line:
+            self.line_requested.emit(finding.file, finding.line)
 
     def go_back(self) -> None:
         self._move(self._earlier, self._later)

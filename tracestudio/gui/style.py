@@ -13,7 +13,7 @@ from tracestudio.gui.theme import Palette
 from tracestudio.paths import RESOURCES
 
 ICONS = RESOURCES / "icons"
-_ICON_COLOR = "#808893"  # as the files are drawn
+NEUTRAL = "#808893"  # as the icons are drawn; it shows in both themes
 _Role = QPalette.ColorRole
 
 
@@ -57,10 +57,14 @@ def apply(application: QApplication, colors: Palette) -> None:
 
 @functools.cache
 def icon(name: str, color: str) -> QIcon:
-    drawing = (ICONS / f"{name}.svg").read_text(encoding="utf-8").replace(_ICON_COLOR, color)
+    drawing = (ICONS / f"{name}.svg").read_text(encoding="utf-8").replace(NEUTRAL, color)
     made = QIcon()
     for side in (16, 32, 48):
         pixmap = QPixmap()
         pixmap.loadFromData(drawing.replace("<svg ", f'<svg width="{side}" height="{side}" ').encode())
         made.addPixmap(pixmap)
     return made
+
+
+def severity_icon(severity: str, colors: Palette) -> QIcon:
+    return icon(severity if severity in ("error", "warning") else "note", colors.severity(severity))

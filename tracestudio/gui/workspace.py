@@ -34,10 +34,11 @@ class Workspace(QMainWindow):
             if panel.place == "tab":
                 self.add_tab(panel.name, panel.title, create)
             else:
-                self.hosts[panel.name] = Host(panel.title, create)
+                self.hosts[panel.name] = Host(panel.title, create, in_dock=True)
                 self.docks[panel.name] = dock = QDockWidget(panel.title, self)
                 dock.setObjectName(panel.name)
                 dock.setWidget(self.hosts[panel.name])
+                dock.visibilityChanged.connect(self.hosts[panel.name].build)
         studio.view_requested.connect(self.view)
 
     def add_tab(self, name: str, title: str, create: Callable[[], QWidget]) -> None:

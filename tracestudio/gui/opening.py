@@ -1,0 +1,39 @@
+"""Tell what kind of file a path is, and read it. This runs in the background."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tracestudio.api import examples, runs
+from tracestudio.errors import Error
+from tracestudio.gui.forms.options import default_generators
+from tracestudio.gui.survey import first_launch
+from tracestudio.io.launch_file import LaunchFile, Program, read_launch_file
+from tracestudio.progress import Progress
+
+_TRACE_SUFFIXES = (".tstrace", ".txt")  # MacSim's kernel_config.txt
+
+
+def resolve(path: Path) -> Path:
+    """An example's name stands for its launch file."""
+    if not path.exists() and str(path) in examples.NAMES:
+        return examples.find_example(str(path)).path
+    if not path.expanduser().exists():
+        raise Error(f"there is no file {path}")
+    return path.expanduser().absolute()
+
+
+def read(path: Path, progress: Progress) -> runs.Trace | LaunchFile:
+    if path.is_dir() or path.suffix.lower() in _TRACE_SUFFIXES:
+        return runs.open(path, progress)
+    if path.suffix.lower() == ".toml":
+        job = read_launch_file(path)
+        # Without any generator the overview and the heat columns would be empty.
+        if not job.generators or path.is_relative_to(examples.FOLDER):
+            job.generators = default_generators() | job.generators
+        return job
+    from tracestudio.api.programs import is_program
+
+    job = LaunchFile(path, generators=default_generators())
+    job.program, job.launches = (Program(), []) if is_program(path) else (None, [first_launch()])
+    return job

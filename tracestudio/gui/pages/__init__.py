@@ -1,0 +1,1 @@
+"""The tabs and docks that show a run's results, and the start page."""

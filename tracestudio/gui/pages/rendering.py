@@ -1,0 +1,145 @@
+"""Turn any generator's `Result` into widgets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from tracestudio.gui import charts, formatting, style
+from tracestudio.gui.pages.page import Tiles, card
+from tracestudio.gui.source import heat
+from tracestudio.gui.studio import Studio
+from tracestudio.gui.tables import DataTable
+from tracestudio.gui.widgets import button, column, label, row
+from tracestudio.trace.findings import Finding
+from tracestudio.trace.launch import Launch
+from tracestudio.trace.results import Heatmap, Metric, PerInstruction, Result, Series, Table
+
+_MOST_FINDINGS = 8
+
+
+def metric_text(metric: Metric) -> str:
+    return "≈ " * metric.estimate + formatting.with_unit(formatting.number(metric.value), metric.unit)
+
+
+def metric_label(metric: Metric) -> str:
+    return formatting.heading(metric.label) + " (estimate)" * (
+        metric.estimate and "estimate" not in metric.label.lower()
+    )
+
+
+def place_text(file: str, line: int) -> str:
+    return f"{PurePath(file).name}:{line}" if line else ""
+
+
+def metrics_list(metrics: Sequence[Metric]) -> QWidget:
+    halves = []
+    for half in filter(None, (metrics[: (len(metrics) + 1) // 2], metrics[(len(metrics) + 1) // 2 :])):
+        halves.append(QWidget())
+        grid = QGridLayout(halves[-1])
+        grid.setContentsMargins(0, 0, 14, 0)
+        grid.setColumnStretch(0, 1)
+        grid.setRowStretch(len(half), 1)
+        for index, metric in enumerate(half):
+            value = label(metric_text(metric))
+            value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            grid.addWidget(label(metric_label(metric), "muted", wrap=True), index, 0)
+            grid.addWidget(value, index, 1, Qt.AlignmentFlag.AlignRight)
+    return Tiles(halves, 330)
+
+
+def findings_card(title: str, findings: Sequence[Finding], studio: Studio) -> QWidget:
+    grid = QGridLayout()
+    grid.setColumnStretch(2, 1)
+    grid.setSpacing(8)
+    top = Qt.AlignmentFlag.AlignTop
+    for index, finding in enumerate(findings[:_MOST_FINDINGS]):
+        mark = label()
+        mark.setPixmap(style.severity_icon(finding.severity, studio.palette).pixmap(16, 16))
+        grid.addWidget(mark, index, 0, top)
+        if finding.line:
+            jump = button(
+                place_text(finding.file, finding.line), lambda each=finding: studio.show_finding(each), "link"
+            )  # type: ignore[misc]
+            grid.addWidget(jump, index, 1, top)
+        grid.addWidget(label(formatting.heading(finding.message), wrap=True), index, 2, top)
+    if more := max(len(findings) - _MOST_FINDINGS, 0):
+        link = button(f"{more:,} more in Findings", lambda: studio.view_requested.emit("findings"), "link")
+        return card(title, grid, row(link, None))
+    return card(title, grid)
+
+
+def table_card(table: Table, studio: Studio, most_rows: int = 12) -> QWidget:
+    """A click on a row that has an instruction or a line shows it in the source."""
+    view, columns = DataTable(), dict(table.columns)
+    instructions = columns.get("instruction")
+    if instructions is not None and len(instructions) and isinstance(instructions[0], str):
+        instructions = None
+    if instructions is not None and (launch := studio.launch):
+        static = launch.code.instructions
+        columns["instruction"] = [static[each].text if 0 <= each < len(static) else "" for each in instructions]
+    view.show_columns(columns)
+    view.fit_height(most_rows)
+    if instructions is not None:
+        view.row_chosen.connect(lambda index: studio.show_instruction(int(instructions[index])))
+    elif "line" in columns:
+        view.row_chosen.connect(lambda index: studio.show_line(None, int(columns["line"][index])))
+    return card(table.title, view if view.rows.count else label("No rows", "muted"), None)
+
+
+def chart_card(data: Series | Heatmap, studio: Studio) -> QWidget:
+    colors = studio.palette
+    chart = charts.series_chart(data, colors) if isinstance(data, Series) else charts.heatmap_chart(data, colors)
+    chart.setFixedHeight(max(chart.minimumSizeHint().height(), 230))
+    return card(data.title, chart, None)
+
+
+def lines_card(title: str, measures: dict[str, PerInstruction], launch: Launch, studio: Studio, most: int) -> QWidget:
+    """The source lines with their sums, in the order of the first measure."""
+    code, lines = launch.code, []
+    for file in dict.fromkeys(each.file for each in code.instructions):
+        places = heat.lines_in(code, file) * [each.file == file for each in code.instructions]
+        sums = [heat.by_line(key, measure, places).values for key, measure in measures.items()]
+        text = (code.sources.get(file, "") if file else code.ptx).split("\n")
+        for line in set().union(*sums):
+            source = " ".join(text[line - 1].split()) if line <= len(text) else ""
+            lines.append(([each.get(line, 0) for each in sums], file, line, source))
+    lines.sort(key=lambda each: (-each[0][0], each[2]))
+    columns: dict[str, list] = {"line": [place_text(file or code.module, line) for _, file, line, _ in lines]}
+    columns["source"] = [source for *_, source in lines]
+    for index, measure in enumerate(measures.values()):
+        values = [each[0][index] for each in lines]
+        heading = measure.label + " (%)" * (measure.unit == "%")
+        columns[heading] = [int(value) if float(value).is_integer() else value for value in values]
+    view = DataTable()
+    view.show_columns(columns, stretch=1)
+    view.fit_height(most)
+    view.row_chosen.connect(lambda index: studio.show_line(*lines[index][1:3]))
+    return card(title, view if lines else label("No line has any", "muted"))
+
+
+def result_page(result: Result, launch: Launch | None, studio: Studio) -> QWidget:
+    """`launch` is None for a result over a whole trace."""
+    parts: list[QWidget] = []
+    if result.error:
+        parts.append(card("This generator failed", label(result.error, "error", wrap=True)))
+    if result.metrics:
+        parts.append(card("Metrics", metrics_list(list(result.metrics.values()))))
+    if result.findings:
+        parts.append(findings_card("Findings", result.findings, studio))
+    if drawn := [chart_card(each, studio) for each in (*result.series, *result.heatmaps)]:
+        parts.append(Tiles(drawn, 380))
+    parts += [table_card(table, studio) for table in result.tables]
+    if result.per_instruction and launch:
+        parts.append(lines_card("By source line", result.per_instruction, launch, studio, 12))
+    if not parts:
+        parts.append(label("It has nothing to report about this launch.", "muted"))
+    if result.options:
+        settings = ", ".join(f"{name} = {value}" for name, value in result.options.items())
+        parts.append(label(f"Options: {settings}", "muted", wrap=True))
+    page = QWidget()
+    page.setLayout(column(*parts, None, margin=14, spacing=10))
+    return page

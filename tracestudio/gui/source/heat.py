@@ -1,0 +1,72 @@
+"""Sum the generators' numbers for each instruction by line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.gui import formatting
+from tracestudio.trace.code import Code
+from tracestudio.trace.launch import Launch
+from tracestudio.trace.results import PerInstruction
+
+USUAL_COLUMNS = ("executions", "lane_efficiency", "excess_sectors", "bank_conflicts")
+PTX = ""  # in place of a file's name
+
+
+@dataclass
+class HeatColumn:
+    label: str
+    unit: str
+    values: dict[int, float]  # by line
+    heat: dict[int, float]  # from 0 for harmless to 1 for the worst
+    total: float | None  # None for a ratio
+
+    def text(self, line: int) -> str:
+        return formatting.short(self.values[line]) + "%" * (self.unit == "%")
+
+    def describe(self, line: int) -> str:
+        value = formatting.with_unit(formatting.number(self.values[line]), self.unit)
+        share = f" ({self.values[line] / self.total:.1%} of the launch's)" if self.total else ""
+        return f"{formatting.heading(self.label)}: {value}{share}"
+
+
+def measures(launch: Launch) -> dict[str, PerInstruction]:
+    """All that the generators measured for each instruction, the usual columns first."""
+    found: dict[str, PerInstruction] = {}
+    for generator, result in launch.results.items():
+        for key, measure in result.per_instruction.items():
+            if len(measure.values) == len(launch.code.instructions):
+                found[f"{generator}.{key}" if key in found else key] = measure
+    return {key: found[key] for key in (*USUAL_COLUMNS, *found) if key in found}
+
+
+def lines_in(code: Code, file: str) -> NDArray[np.int64]:
+    """Each instruction's line in a file, or 0 if it comes from another."""
+    if file == PTX:
+        return np.array([each.ptx_line for each in code.instructions], np.int64)
+    return np.array([each.line if each.file == file else 0 for each in code.instructions], np.int64)
+
+
+def by_line(key: str, measure: PerInstruction, lines: NDArray[Any]) -> HeatColumn:
+    """Lines at zero are left out, and so is line 0."""
+    distinct, groups = np.unique(lines, return_inverse=True)
+    sums = np.bincount(groups, np.nan_to_num(measure.values), len(distinct))
+    divisors = np.ones_like(sums) if measure.per is None else np.bincount(groups, measure.per, len(distinct))
+    kept = (distinct > 0) & ((sums if measure.per is None else divisors) != 0)
+    values = sums[kept] / divisors[kept]
+    if "efficiency" in key:
+        heat = 1 - values / (100 if measure.unit == "%" else 1)
+    else:
+        heat = values / (values.max(initial=0) or 1)
+    shown = distinct[kept].tolist()
+    return HeatColumn(
+        measure.label,
+        measure.unit,
+        dict(zip(shown, values.tolist(), strict=True)),
+        dict(zip(shown, heat.tolist(), strict=True)),
+        float(sums.sum()) if measure.per is None else None,
+    )
