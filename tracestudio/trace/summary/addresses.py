@@ -49,10 +49,6 @@ class Band(NamedTuple):
     dtype: str = ""
     shape: tuple[int, ...] = ()
 
-    @property
-    def title(self) -> str:
-        return f"{self.name} ({self.space.name.lower()})"
-
     def address(self, key: int) -> int:
         return key & _ADDRESS
 
@@ -106,12 +102,6 @@ class AddressMap:
     def key_at(self, band: int, y: float) -> int:
         low, high = self.bands[band].low, self.bands[band].high
         return low + min(max(math.floor((y - band) * (high - low)), 0), high - low)
-
-    def describe(self, space: int, address: int) -> str:
-        """Such as "matrix + 4,096"."""
-        if (band := self.band_of(key := key_of(space, address))) is None:
-            return f"{address:#x}"
-        return f"{self.bands[band].name} + {key - self.bands[band].origin:,}"
 
     def chunks_touching(self, low: int, high: int) -> Integers:
         return np.unique(self.touches[(self.touches[:, LOW] < high) & (self.touches[:, HIGH] > low), CHUNK])

@@ -79,7 +79,7 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
     def paint_counters(raster: Raster, index: int) -> None:
         chunk, runs = read(index)
         records, moved = runs.records, global_bytes(chunk)
-        begins = runs.begins + starts.take(records["warp"] // size)
+        begins = runs.begins + starts.take(runs.blocks)
         ends, rows = begins + records["length"], np.flatnonzero(moved)
         lanes.spread(raster, np.zeros(len(runs)), begins, ends, lanes.active_lanes(records))
         lanes.spread(raster, np.ones(len(rows)), begins[rows], ends[rows], moved[rows] / records["length"][rows])
@@ -110,12 +110,14 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
 def build(launch: Launch, progress: Progress = silent) -> Arrays:
     pacing, addresses, count = Pacing(launch), AddressMap(launch), len(launch.chunks)
     totals, touches, positions = np.zeros((5, 0)), [np.zeros((0, TOUCH_COLUMNS), np.int64)], [0]
+    requests = np.zeros((count, 3), np.int64)
     for index, chunk in enumerate(launch.chunks):
         progress("Summarising", 0.4 * index / count)
         runs = pacing.consume(chunk)
         totals = grown(totals, len(pacing.spans))
         active = lanes.active_lanes(chunk.runs)
         _total(chunk.runs, active, global_bytes(chunk), runs.positions, launch.warps_per_block, totals)
+        requests[index] = np.bincount(chunk.accesses["kind"], minlength=3)[:3]
         touches.append(addresses.survey(chunk, index))
         positions[-1:] = chunk.start, chunk.start + int(chunk.runs["length"].sum(dtype=np.int64))
     arrays = pacing.finish() | place_blocks(launch, pacing.spans)
@@ -123,6 +125,7 @@ def build(launch: Launch, progress: Progress = silent) -> Arrays:
     arrays |= {
         "version": np.array([VERSION]),
         "block_totals": totals[:, : len(pacing.spans)].copy(),
+        "chunk_requests": requests,
         "touches": addresses.touches,
         "chunk_positions": np.array(positions, float),  # each chunk's start, and the last one's end
     }

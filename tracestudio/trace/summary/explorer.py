@@ -77,6 +77,7 @@ class Explorer:
         _check(launch, arrays)
         self.launch, self.block_warps = launch, launch.warps_per_block
         self.totals, self.positions = arrays["block_totals"], arrays["chunk_positions"]
+        self.chunk_requests = arrays["chunk_requests"]
         self.pacing, self.addresses = Pacing(launch), AddressMap(launch)
         self.pacing.adopt(arrays)
         self.addresses.adopt(arrays["touches"])
@@ -116,13 +117,12 @@ class Explorer:
                 progress("Reading the trace", done / len(chunks))
             yield self.runs(index)
 
-    def warp_runs(self, warp: int, begin: float, end: float, progress: Progress) -> Iterator[Runs]:
-        """One warp's runs between two times of its block, a chunk at a time."""
-        block = warp // self.block_warps
-        for runs in self.scan(self.pacing.chunks_of(block, block, begin, end), progress):
-            inside = (runs.records["warp"] == warp) & (runs.ends > begin) & (runs.begins - runs.waits <= end)
-            if inside.any():
-                yield runs.take(np.flatnonzero(inside))
+    def block_runs(self, block: int, begin: float, end: float, progress: Progress) -> Iterator[Runs]:
+        """One block's runs between two of its steps, in at least one part."""
+        for runs in self.scan(self.pacing.chunks_of(block, block, begin, end) or [0], progress):
+            rows = np.flatnonzero(runs.blocks == block)
+            own = runs.take(rows)
+            yield own.take(np.flatnonzero((own.ends > begin) & (own.begins - own.waits <= end)))
 
     def worst_event(self, name: str, cell: Window, progress: Progress = silent) -> Event | None:
         """The first of the events with the fewest lanes in a cell of the plane "steps", "lines" or "instructions"."""
@@ -145,6 +145,16 @@ class Explorer:
             if best[0] <= floor:
                 break
         return self.event(best[1])
+
+    def worst_in_blocks(self, first: int, stop: int, progress: Progress = silent) -> Event | None:
+        warps = self.planes["steps"].extent._replace(top=first * self.block_warps, bottom=stop * self.block_warps)
+        return self.worst_event("steps", warps, progress)
+
+    def most_divergent(self, progress: Progress = silent) -> Event | None:
+        """The worst event of the block that has the fewest active lanes on average."""
+        issued, threads = self.totals[lanes.COUNT], self.totals[lanes.THREADS]
+        block = int((issued / np.maximum(threads, 1)).argmax())
+        return self.worst_in_blocks(block, block + 1, progress)
 
     def first_access(
         self, keys: tuple[int, int], positions: tuple[float, float], kinds: Sequence[int], progress: Progress = silent
@@ -204,6 +214,7 @@ def _check(launch: Launch, arrays: dict[str, Any]) -> None:
     chunks, blocks = len(launch.chunks), len(arrays["block_spans"])
     shapes = dict.fromkeys(("block_spans", "block_starts", "block_sms", "block_slots"), (blocks,)) | {
         "block_totals": (5, blocks),
+        "chunk_requests": (chunks, 3),
         "chunk_bounds": (chunks, 4),
         "chunk_positions": (chunks + 1,),
         "carried_counts": (chunks + 1,),
@@ -246,3 +257,8 @@ def _open(launch: Launch, progress: Progress) -> Explorer:
     except (ValueError, LookupError, AttributeError, TypeError):
         building.summarise(launch, progress)
         return Explorer(launch, launch.summary)
+
+
+def forget() -> None:
+    """Let go of the launches that were explored."""
+    _slot.cache_clear()

@@ -1,6 +1,7 @@
 """Give each run a time within its block, as if the block's warps ran side by side and met at barriers.
 
-An instruction takes one *step*. The engine runs one warp after another, so a trace's own order says nothing about what overlaps.
+An instruction takes one *step*. The engine runs one warp after another, so a trace's own order says nothing
+about what overlaps.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ class Runs:
     """Runs with their times, which count from their block's start."""
 
     records: NDArray[np.void]  # columns.RUN
+    blocks: NDArray[np.uint32]
     positions: NDArray[np.int64]
     begins: Reals
     ends: Reals
@@ -72,10 +74,9 @@ def _pace(runs: Any, blocking: Any, state: Reals, first_warp: int, block_warps: 
 
 
 @compiled
-def _latest(ends: Reals, runs: Any, block_warps: int, spans: Reals) -> None:
-    for row in range(len(runs)):
-        block = runs[row].warp // block_warps
-        spans[block] = max(spans[block], ends[row])
+def _latest(ends: Reals, blocks: Any, spans: Reals) -> None:
+    for row in range(len(blocks)):
+        spans[blocks[row]] = max(spans[blocks[row]], ends[row])
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
@@ -110,14 +111,14 @@ class Pacing:
         times = _pace(records, self._blocking, state, blocks.start * size, size)
         live = np.flatnonzero(state[:, _LIVE])
         carried = np.vstack([carried[~present], np.column_stack([live + blocks.start * size, state[live]])])
-        return Runs(records, chunk.start + np.cumsum(lengths) - lengths, *times), blocks, carried
+        return Runs(records, warps // size, chunk.start + np.cumsum(lengths) - lengths, *times), blocks, carried
 
     def consume(self, chunk: Chunk) -> Runs:
         runs, blocks, carried = self._run(chunk, self._carried[-1])
         self._carried.append(carried)
         self._blocks = max(self._blocks, blocks.stop)
         self.spans = grown(self.spans, blocks.stop)
-        _latest(runs.ends, runs.records, self.block_warps, self.spans)
+        _latest(runs.ends, runs.blocks, self.spans)
         earliest = (runs.begins - runs.waits).min(initial=np.inf)
         self._bounds.append((blocks.start, blocks.stop - 1, earliest, runs.ends.max(initial=0)))
         return runs

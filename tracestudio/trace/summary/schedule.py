@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.summary.pacing import Reals
 from tracestudio.trace.summary.raster import Raster, Size, Window
@@ -32,19 +31,6 @@ def place_blocks(launch: Launch, spans: Reals) -> dict[str, NDArray[Any]]:
     return {"block_starts": starts.astype(float), "block_sms": sms.astype("u2"), "block_slots": slots.astype("u2")}
 
 
-@compiled
-def _assign_slots(order: Integers, sms: Integers, starts: Reals, ends: Reals) -> Integers:
-    slots, busy_until, sm = np.zeros(len(order), np.int64), np.zeros(1024), -1
-    for block in order:
-        if sms[block] != sm:
-            sm, busy_until[:] = sms[block], 0
-        slot = 0
-        while slot < len(busy_until) - 1 and busy_until[slot] > starts[block]:
-            slot += 1
-        slots[block], busy_until[slot] = slot, ends[block]
-    return slots
-
-
 @dataclass
 class Schedule:
     """A *track* is one of an SM's places for a block. Track `t` lies from y = t to t + 1."""
@@ -53,10 +39,6 @@ class Schedule:
     ends: Reals
     sms: Integers
     slots: Integers
-
-    @classmethod
-    def from_times(cls, sms: Integers, starts: Reals, ends: Reals) -> Schedule:
-        return cls(starts, ends, sms, _assign_slots(np.lexsort((starts, sms)), sms, starts, ends))
 
     @cached_property
     def slots_per_sm(self) -> int:
@@ -78,6 +60,14 @@ class Schedule:
         shifts = self.tracks * (self.extent.right + 1)
         order = ran[np.argsort((shifts + self.starts)[ran], kind="stable")]
         return order, (shifts + self.starts)[order], (shifts + self.ends)[order]
+
+    @cached_property
+    def turns(self) -> NDArray[np.uint8]:
+        """How many blocks each one follows on its track, modulo 256."""
+        order, turns = self._sorted[0], np.zeros(len(self.starts), np.uint8)
+        tracks = self.tracks[order]
+        turns[order] = np.arange(len(order)) - np.searchsorted(tracks, tracks)
+        return turns
 
     def _ranges(self, tracks: range, edges: Reals) -> tuple[Integers, Integers]:
         """For each track and each span between two edges: where its blocks start and stop in `_sorted`."""

@@ -1,0 +1,68 @@
+"""The Divergence view: a heatmap of all warps, and under it the lanes of one."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import QEvent
+
+from tracestudio.gui import widgets
+from tracestudio.gui.studio import Studio
+from tracestudio.gui.tasks import Latest
+from tracestudio.gui.views.chart_view import ChartView, choice, split
+from tracestudio.gui.views.divergence_charts import GridChart, LanesChart, WarpChart
+from tracestudio.gui.views.drawing.canvas import Canvas
+from tracestudio.gui.views.subject import parts_of
+from tracestudio.trace.columns import FULL_MASK
+from tracestudio.trace.summary.explorer import Event, Explorer
+
+_LAYOUTS = {
+    "Warps by time": "steps",
+    "Warps by source line": "lines",
+    "Warps by instruction": "instructions",
+    "Grid of blocks": "",
+}
+
+
+class DivergenceView(ChartView):
+    def __init__(self, studio: Studio) -> None:
+        super().__init__(studio)
+        self.arrangement = choice(list(_LAYOUTS), self.rebuild, "What the axes show")
+        self.measure = choice(("Fewest lanes", "Average lanes"), self.rebuild, "What the colours show")
+        self.worst = widgets.button("Find the worst", self._select_worst)
+        self.worst.setToolTip("Select the instruction with the fewest lanes in the most divergent block")
+        self.lanes, self._finding = Canvas(self.subject), Latest(self)
+        self.arrange([self.arrangement, self.measure, self.worst], split(self.canvas, self.lanes, 200))
+        self.subject.selected.connect(self._show_lanes)
+
+    def showEvent(self, event: QEvent) -> None:
+        super().showEvent(event)
+        self._show_lanes()
+
+    def show_launch(self, explorer: Explorer) -> None:
+        across, average = _LAYOUTS[self.arrangement.currentText()], self.measure.currentIndex() == 1
+        chart = WarpChart(explorer, across, average) if across else GridChart(explorer, average)
+        same_axes = self.canvas.chart is not None and self.canvas.chart.x_title == chart.x_title
+        self.canvas.set_chart(chart, keep_window=same_axes)
+        self._show_lanes()
+
+    def _show_lanes(self) -> None:
+        explorer, warp, shown = self.subject.explorer, self.studio.selection.warp, self.lanes.chart
+        if not (isinstance(shown, LanesChart) and shown.explorer is explorer):
+            shown = None
+            self._finding.cancel()
+            self.lanes.set_chart(None)
+        if not explorer or not self.isVisible():
+            return
+
+        def show_worst(event: Event | None) -> None:
+            if event:
+                self.lanes.set_chart(LanesChart(explorer, event.warp, "" if event.mask == FULL_MASK else " (a divergent one)"))
+
+        if warp is not None and (not shown or shown.warp != warp):
+            self._finding.cancel()
+            self.lanes.set_chart(LanesChart(explorer, warp), keep_window=True)
+        elif not shown:
+            self._finding.request(explorer.most_divergent, show_worst)
+
+    def _select_worst(self) -> None:
+        if explorer := self.subject.explorer:
+            self._finding.request(explorer.most_divergent, lambda event: self.subject.select(parts_of(event)))

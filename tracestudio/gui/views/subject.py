@@ -1,0 +1,150 @@
+"""The selected launch and event, read in the background once for all views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from tracestudio.gui.studio import Studio
+from tracestudio.gui.tasks import Latest, Task, explain
+from tracestudio.gui.views.time_axis import TimeAxis, time_axis
+from tracestudio.progress import Progress
+from tracestudio.trace.launch import Launch
+from tracestudio.trace.summary.explorer import Event, Explorer, explore, forget
+from tracestudio.trace.summary.periods import Period, measure
+
+_POINT = dict.fromkeys(("warp", "lane", "instruction", "position", "space", "address"))
+
+
+def parts_of(event: Event | None, lane: int | None = None) -> dict[str, Any]:
+    """The selection that stands for an event."""
+    if event is None:
+        return {}
+    parts: dict[str, Any] = {"warp": event.warp, "instruction": event.instruction, "position": event.position}
+    for request in event.requests:
+        addresses = [each for each in request.addresses[slice(None) if lane is None else [lane]].tolist() if each != -1]
+        if addresses:
+            return parts | {"lane": lane, "space": int(request.space), "address": addresses[0]}
+    return parts | {"lane": lane}
+
+
+class Subject(QObject):
+    changed = Signal()  # the explorer, the axis or the status
+    selected = Signal()  # the selection, its event or its period
+
+    def __init__(self, studio: Studio) -> None:
+        super().__init__(studio)
+        self.studio = studio
+        self.launch: Launch | None = studio.launch
+        self.explorer: Explorer | None = None
+        self.axis: TimeAxis | None = None
+        self.picked: Event | None = None
+        self.period: Period | None = None
+        self.prefers_cycles = True
+        self.failure, self.fraction = "", 0.0
+        self._opening: Task | None = None
+        self._reading = Latest(self)
+        studio.trace_changed.connect(self._start_over)
+        studio.selection_changed.connect(self._follow)
+        studio.results_changed.connect(self._reopen)
+
+    @classmethod
+    def of(cls, studio: Studio) -> Subject:
+        return studio.findChild(cls) or cls(studio)
+
+    @property
+    def busy(self) -> bool:
+        return self._reading.busy or bool(self._opening and not self.explorer and not self.failure)
+
+    def open(self) -> None:
+        """Start to read the launch, which nobody pays for until a view is shown."""
+        if self._opening or not (launch := self.launch) or not len(launch.chunks):
+            return
+        cycles = self.prefers_cycles
+
+        def work(progress: Progress) -> TimeAxis:
+            return time_axis(explore(launch, progress), cycles)
+
+        self._opening = Task(work, "Summarising")
+        self._opening.progressed.connect(self._advance)
+        self._opening.succeeded.connect(self._opened)
+        self._opening.failed.connect(self._fail)
+        self._opening.start()
+
+    def use_cycles(self, cycles: bool) -> None:
+        self.prefers_cycles = cycles
+        self._reopen()
+
+    def select(self, parts: dict[str, Any]) -> None:
+        """Replace the selected point; the time range stays unless it is named."""
+        self.studio.select(**(_POINT | parts))
+
+    def actions(self) -> list[tuple[str, Callable[[], None]]]:
+        """For the context menu of something that is selected first."""
+        studio, views = self.studio, ("source", "timeline", "divergence", "memory")
+        shows = [(f"Show in {name.title()}", partial(studio.view_requested.emit, name)) for name in views]
+        return [*shows, ("Debug from here", lambda: studio.debug_requested.emit(studio.selection))]
+
+    def _start_over(self) -> None:
+        forget()
+        self.launch = None
+        self._follow()
+        if not self.launch:
+            self._reopen()
+
+    def _reopen(self) -> None:
+        if self._opening:
+            self._opening.cancel()
+        self._opening, self.explorer, self.picked, self.period, self.failure, self.fraction = None, None, None, None, "", 0
+        self.changed.emit()
+
+    def _advance(self, activity: str, fraction: float | None) -> None:
+        if self.sender() is self._opening and fraction is not None:
+            self.fraction = fraction
+            self.changed.emit()
+
+    def _opened(self, axis: TimeAxis) -> None:
+        if self.sender() is self._opening:
+            other_unit = self.axis and self.axis.unit != axis.unit
+            self.explorer, self.axis = axis.explorer, axis
+            if other_unit:
+                self.studio.select(time_range=None)
+            self.changed.emit()
+            self._follow()
+
+    def _fail(self, error: Exception) -> None:
+        if self.sender() is self._opening:
+            self.failure = explain(error)
+            self.changed.emit()
+
+    def _follow(self) -> None:
+        if (launch := self.studio.launch) is not self.launch:
+            self.launch, self.axis = launch, None
+            self._reopen()
+        selection, explorer, axis = self.studio.selection, self.explorer, self.axis
+        if self.picked and self.picked.position != selection.position:
+            self.picked = None
+        if self.period and self.period[:2] != selection.time_range:
+            self.period = None
+
+        def work(progress: Progress) -> tuple[Event | None, Period | None]:
+            assert explorer and axis
+            event = None if selection.position is None else explorer.event(selection.position)
+            if event:
+                axis.locate(event)
+            return event, selection.time_range and measure(explorer, axis.schedule, *selection.time_range)
+
+        self._reading.cancel()
+        if selection.position is not None or selection.time_range:
+            if explorer:
+                self._reading.request(work, self._read)
+            else:
+                self.open()
+        self.selected.emit()
+
+    def _read(self, found: tuple[Event | None, Period | None]) -> None:
+        self.picked, self.period = found
+        self.selected.emit()
