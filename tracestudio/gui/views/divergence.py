@@ -55,7 +55,9 @@ class DivergenceView(ChartView):
 
         def show_worst(event: Event | None) -> None:
             if event:
-                self.lanes.set_chart(LanesChart(explorer, event.warp, "" if event.mask == FULL_MASK else " (a divergent one)"))
+                self.lanes.set_chart(
+                    LanesChart(explorer, event.warp, "" if event.mask == FULL_MASK else " (a divergent one)")
+                )
 
         if warp is not None and (not shown or shown.warp != warp):
             self._finding.cancel()

@@ -86,9 +86,15 @@ class WarpChart(LaneHeatmap):
         if self.across == "steps":
             return who, _span("Step", cell.left, cell.right)
         if self.across == "instructions":
-            return who, _span("Instruction", first, last + 1) if first < last else wording.instruction_lines(launch, first)
+            return who, _span("Instruction", first, last + 1) if first < last else wording.instruction_lines(
+                launch, first
+            )
         line = self.explorer.lines[first]
-        rest = f"to {wording.line_name(*self.explorer.lines[last])}" if first < last else wording.source_text(launch, *line)
+        rest = (
+            f"to {wording.line_name(*self.explorer.lines[last])}"
+            if first < last
+            else wording.source_text(launch, *line)
+        )
         return who, f"{wording.line_name(*line)}  {rest}"
 
     def worst(self, cell: Window, progress: Progress) -> Event | None:
@@ -102,8 +108,12 @@ class WarpChart(LaneHeatmap):
             lines = [(place, *self.explorer.lines[place]) for place in places]
             return [(place, wording.line_name(file, line) if named else str(line)) for place, file, line in lines]
         if self.across == "instructions" and width > 36:
-            statics = [(x, self.launch.code.instructions[x]) for x in range(math.ceil(shown.left), math.ceil(shown.right))]
-            return [(x, ".".join((each.opcode, *each.modifiers)) if width > 100 else each.opcode) for x, each in statics]
+            statics = [
+                (x, self.launch.code.instructions[x]) for x in range(math.ceil(shown.left), math.ceil(shown.right))
+            ]
+            return [
+                (x, ".".join((each.opcode, *each.modifiers)) if width > 100 else each.opcode) for x, each in statics
+            ]
         return super().x_ticks(view)
 
     def y_ticks(self, view: Viewport) -> Ticks:
@@ -191,15 +201,23 @@ class LanesChart(Chart):
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
         palette, window = view.palette, view.window
         active, idle = rgb(palette.category(0)), int(colors.mixed(rgb(palette.base), rgb(palette.muted), 0.25))
-        shades = np.append(colors.mixed(idle, active, np.append(0, np.linspace(0.2, 1, 32))), np.uint32(rgb(palette.base)))
+        shades = np.append(
+            colors.mixed(idle, active, np.append(0, np.linspace(0.2, 1, 32))), np.uint32(rgb(palette.base))
+        )
         legend = [Swatch("Active", active), Swatch("Idle", idle)]
         for raster in self.plane.view(window._replace(top=0), (view.cells[0], LANES), progress):
-            sketch = Sketch(view, legend, "Zoom in for splits and lines", raster.rough, hit=partial(self._share_hit, raster))
+            sketch = Sketch(
+                view, legend, "Zoom in for splits and lines", raster.rough, hit=partial(self._share_hit, raster)
+            )
             issued, threads = raster.values[COUNT], raster.values[THREADS]
-            levels = np.where(issued > 0, np.ceil(threads / np.maximum(issued, 1e-9)).clip(0, LANES), -1).astype(np.intp)
+            levels = np.where(issued > 0, np.ceil(threads / np.maximum(issued, 1e-9)).clip(0, LANES), -1).astype(
+                np.intp
+            )
             sketch.picture(shades.take(levels), raster.window)
             if view.scale[0] >= 0.25 and not raster.rough:
-                parts = self.explorer.block_runs(self.warp // self.explorer.block_warps, window.left - 1, window.right, progress)
+                parts = self.explorer.block_runs(
+                    self.warp // self.explorer.block_warps, window.left - 1, window.right, progress
+                )
                 runs = Runs.joined([part.take(np.flatnonzero(part.records["warp"] == self.warp)) for part in parts])
                 self._annotate(sketch, runs)
             edges = np.arange(1, LANES) if view.scale[1] >= 4 else np.arange(8, LANES, 8)
@@ -210,7 +228,9 @@ class LanesChart(Chart):
         records, palette, pixel = runs.records, sketch.view.palette, 1 / sketch.view.scale[0]
         masks, split, met = records["mask"], rgb(palette.category(5)), rgb(palette.category(2))
         guarded = int(colors.mixed(rgb(palette.base), rgb(palette.category(4)), 0.7))
-        opcodes = [self.launch.code.instructions[last].opcode for last in (records["first"] + records["length"] - 1).tolist()]
+        opcodes = [
+            self.launch.code.instructions[last].opcode for last in (records["first"] + records["length"] - 1).tolist()
+        ]
         rows, lanes = np.nonzero(lane_flags(masks & ~records["taken"]) & (np.array(opcodes) != "bra")[:, None])
         if len(rows) and pixel < 0.5:
             sketch.boxes(runs.ends[rows] - 1, runs.ends[rows], lanes, lanes + 1, guarded)

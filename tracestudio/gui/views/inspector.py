@@ -44,7 +44,13 @@ def _instruction_facts(subject: Subject, launch: Launch) -> Facts:
 
 
 def _place_facts(subject: Subject, launch: Launch) -> Facts:
-    selection, event, explorer, axis, facts = subject.studio.selection, subject.picked, subject.explorer, subject.axis, {}
+    selection, event, explorer, axis, facts = (
+        subject.studio.selection,
+        subject.picked,
+        subject.explorer,
+        subject.axis,
+        {},
+    )
     if selection.warp is None:
         return {}
     block, place = divmod(selection.warp, launch.warps_per_block)
@@ -78,7 +84,8 @@ def _period_facts(subject: Subject, launch: Launch) -> Facts:
     unit, length, about = subject.axis.unit, period.end - period.begin, "" if period.exact else "about "
     facts = {
         "Range": f"{period.begin:,.0f} to {period.end:,.0f}",
-        "Length": count(length, unit) + (f", about {length / launch.device.clock_mhz:.3g} µs" if unit == "cycle" else ""),
+        "Length": count(length, unit)
+        + (f", about {length / launch.device.clock_mhz:.3g} µs" if unit == "cycle" else ""),
         "Blocks": f"{period.blocks:,} on {count(period.sms, 'SM')}",
         "Issued": about + count(period.warp_instructions, "warp instruction"),
     }
@@ -171,12 +178,16 @@ class Inspector(QWidget):
         self.studio, self.subject = studio, Subject.of(studio)
         self.sections = {title: _Section(title) for title in _SECTIONS}
         self.lanes = LaneGrid(self.subject)
-        self.hint = widgets.label("Click anything in the Timeline, Divergence or Memory view to inspect it.", "muted", True)
+        self.hint = widgets.label(
+            "Click anything in the Timeline, Divergence or Memory view to inspect it.", "muted", True
+        )
         self.source = widgets.button("Show source", lambda: studio.view_requested.emit("source"))
         self.debug = widgets.button("Debug from here", lambda: studio.debug_requested.emit(studio.selection))
         period, instruction, *rest = self.sections.values()
         buttons = widgets.row(self.source, self.debug, None)
-        content = widgets.column(period, instruction, self.lanes, buttons, *rest, self.hint, None, margin=10, spacing=10)
+        content = widgets.column(
+            period, instruction, self.lanes, buttons, *rest, self.hint, None, margin=10, spacing=10
+        )
         self._pages = QStackedLayout(self)
         self._pages.addWidget(widgets.EmptyState("Nothing to inspect", "Run a kernel or open a trace."))
         self._pages.addWidget(widgets.scrolled(widgets.panel(content)))
@@ -185,7 +196,9 @@ class Inspector(QWidget):
 
     def facts(self) -> dict[str, Facts]:
         """What is shown, by section."""
-        return {title: {name: label.text() for name, label in each.values.items()} for title, each in self.sections.items()}
+        return {
+            title: {name: label.text() for name, label in each.values.items()} for title, each in self.sections.items()
+        }
 
     def showEvent(self, event: QEvent) -> None:
         self._refresh()

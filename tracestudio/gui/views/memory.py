@@ -35,7 +35,11 @@ class MemoryView(ChartView):
         for box in self.kinds:
             box.setChecked(True)
             box.toggled.connect(self.rebuild)
-        self.table, self.diagram, self._shown = AccessTable(self.subject), RequestDiagram(self.subject), QStackedWidget()
+        self.table, self.diagram, self._shown = (
+            AccessTable(self.subject),
+            RequestDiagram(self.subject),
+            QStackedWidget(),
+        )
         self._shown.addWidget(self.canvas)
         self._shown.addWidget(self.table)
         self._listed: Explorer | None = None
@@ -91,7 +95,11 @@ class MemoryView(ChartView):
 
     def _scope(self, explorer: Explorer) -> tuple[range | None, list[int] | None]:
         """The warps and the instructions to list."""
-        scope, warp, instruction = self.scope.currentText(), self.studio.selection.warp, self.studio.selection.instruction
+        scope, warp, instruction = (
+            self.scope.currentText(),
+            self.studio.selection.warp,
+            self.studio.selection.instruction,
+        )
         if scope.endswith(("block", "warp")) and warp is not None:
             size = explorer.block_warps if scope.endswith("block") else 1
             return range(warp - warp % size, warp - warp % size + size), None

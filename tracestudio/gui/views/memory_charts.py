@@ -49,7 +49,9 @@ def _accesses(values: NDArray[Any], kinds: Sequence[int]) -> str:
     return ", ".join(count(values[kind], AccessKind(kind).name.lower()) for kind in kinds if values[kind]) + " by lanes"
 
 
-def _first_touch(explorer: Explorer, keys: tuple[int, int], times: Any, kinds: Sequence[int], progress: Progress) -> Any:
+def _first_touch(
+    explorer: Explorer, keys: tuple[int, int], times: Any, kinds: Sequence[int], progress: Progress
+) -> Any:
     event = explorer.first_access(keys, times, kinds, progress)
     for request in event.requests if event else ():
         for lane, address in enumerate(request.addresses.tolist()):
@@ -106,7 +108,9 @@ class AddressChart(Chart):
             if len(self.kinds) > 1:
                 legend.append(Swatch("Several kinds", several))
             if (most := total.max(initial=0)) > 1:
-                legend.append(Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(most)))
+                legend.append(
+                    Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(most))
+                )
             note = "" if self.bands else "This launch made no memory accesses"
             sketch = Sketch(view, legend, note, raster.rough, hit=partial(self._hit, raster))
             sketch.picture(inks.take(sets * _SHADES + colors.log_shares(total, _SHADES)), raster.window)
@@ -131,9 +135,15 @@ class AddressChart(Chart):
         keys = low, max(self.map.key_at(number, cell.bottom), low + 1)
         first, last = keys[0] - band.origin, keys[1] - band.origin - 1
         where = f"byte {first:,}" if first == last else f"bytes {first:,} to {last:,}"
-        when = f"instruction {cell.left:,.0f}" if cell.width == 1 else f"instructions {cell.left:,.0f} to {cell.right - 1:,.0f}"
+        when = (
+            f"instruction {cell.left:,.0f}"
+            if cell.width == 1
+            else f"instructions {cell.left:,.0f} to {cell.right - 1:,.0f}"
+        )
         text = f"{wording.band_title(band)}, {where}\n{_accesses(values, self.kinds)}\nWarp {when}"
-        return Hit(cell, text, partial(_first_touch, self.explorer, (low, min(keys[1] + 1, band.high)), cell[:2], self.kinds))
+        return Hit(
+            cell, text, partial(_first_touch, self.explorer, (low, min(keys[1] + 1, band.high)), cell[:2], self.kinds)
+        )
 
     def y_ticks(self, view: Viewport) -> Ticks:
         shown, down = self._shown(view), view.scale[1]
@@ -183,7 +193,10 @@ class BufferChart(Chart):
             scale: Swatch | Ramp = Ramp("Accesses an element", ramp, "1", short_number(most))
             inks = ramp.take(colors.log_shares(density, len(ramp)))
             if most <= 1:
-                scale, inks = Swatch("Accessed, at most once an element on average", int(ramp[0])), np.full_like(inks, ramp[0])
+                scale, inks = (
+                    Swatch("Accessed, at most once an element on average", int(ramp[0])),
+                    np.full_like(inks, ramp[0]),
+                )
             legend = [Swatch("Untouched", untouched), scale]
             sketch = Sketch(view, legend, rough=raster.rough, hit=partial(self._hit, raster))
             sketch.picture(np.where(density > 0, inks, np.uint32(untouched)), raster.window)

@@ -85,13 +85,22 @@ class RequestDiagram(QWidget):
         for number, line in enumerate(lines):
             for part in range(_SECTORS_A_LINE):
                 sector = line * _SECTORS_A_LINE + part
-                used, lanes = sectors.used.get(sector, 0), [lane for lane, own in sectors.of_lane.items() if sector in own]
-                box = self._cell(number * (_SECTORS_A_LINE + 0.5) + part, len(lines) * (_SECTORS_A_LINE + 0.5) - 0.5, top, 170)
+                used, lanes = (
+                    sectors.used.get(sector, 0),
+                    [lane for lane, own in sectors.of_lane.items() if sector in own],
+                )
+                box = self._cell(
+                    number * (_SECTORS_A_LINE + 0.5) + part, len(lines) * (_SECTORS_A_LINE + 0.5) - 0.5, top, 170
+                )
                 address = sector * requests.SECTOR_BYTES
                 where = wording.address_name(explorer.addresses, request.space, address) if explorer and used else ""
-                tip = f"Sector at {address:#x}  {where}\n" + (f"{used} of its 32 bytes are used" if used else "Not fetched")
+                tip = f"Sector at {address:#x}  {where}\n" + (
+                    f"{used} of its 32 bytes are used" if used else "Not fetched"
+                )
                 share, caption = used / requests.SECTOR_BYTES, "" if part else f"line {address:#x}"
-                targets.append(Target(box, f"{used} of 32 B" if used else "", lanes, share, wasted and 0 < share < 1, tip, caption))
+                targets.append(
+                    Target(box, f"{used} of 32 B" if used else "", lanes, share, wasted and 0 < share < 1, tip, caption)
+                )
         return targets
 
     def _lane_at(self, point: QPointF | None) -> int | None:
@@ -126,14 +135,18 @@ class RequestDiagram(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         for lane in range(LANES):
             active = request.addresses[lane] != -1
-            self._paint_box(painter, self.lane_box(lane), palette.text if lane in lit else plain if active else "", str(lane))
+            self._paint_box(
+                painter, self.lane_box(lane), palette.text if lane in lit else plain if active else "", str(lane)
+            )
         for target in targets:
             color = palette.error if target.wasteful else plain
             self._paint_box(painter, target.box, color if target.fill else "", target.label)
             painter.setPen(QColor(palette.error if shared else palette.muted))
             room = target.box.adjusted(-8, 0, 8, 0) if shared else target.box.adjusted(0, 0, 3 * target.box.width(), 0)
             if painter.fontMetrics().horizontalAdvance(target.caption) <= room.width():
-                painter.drawText(room.translated(0, line + 2), _Align.AlignHCenter if shared else _Align.AlignLeft, target.caption)
+                painter.drawText(
+                    room.translated(0, line + 2), _Align.AlignHCenter if shared else _Align.AlignLeft, target.caption
+                )
         if self._pointer is not None and (tip := hovered.tip if hovered else self._lane_tip(request, pointed)):
             paint_tip(painter, tip, self._pointer, QSizeF(self.size()), palette)
 

@@ -17,7 +17,18 @@ from tracestudio.trace.summary.explorer import Explorer
 from tracestudio.trace.summary.listing import Filter, Listing, Row
 
 # Headings and widths in characters.
-_COLUMNS = {"Position": 12, "Block": 9, "Warp": 6, "Line": 6, "Access": 17, "First address": 20, "Lanes": 7, "Stride": 8, "Cost": 22, "Instruction": 30}
+_COLUMNS = {
+    "Position": 12,
+    "Block": 9,
+    "Warp": 6,
+    "Line": 6,
+    "Access": 17,
+    "First address": 20,
+    "Lanes": 7,
+    "Stride": 8,
+    "Cost": 22,
+    "Instruction": 30,
+}
 _NUMBERS, _COST = (0, 1, 2, 3, 6, 7), 8
 _MOST_ROWS = 2**31 - 1  # of a scroll bar
 
@@ -110,7 +121,9 @@ class AccessTable(QWidget):
 
     def _adopt(self, found: tuple[Listing, int]) -> None:
         self.listing, row = found
-        self.status.setText(count(len(self.listing), "request") if len(self.listing) else "No access matches the filters")
+        self.status.setText(
+            count(len(self.listing), "request") if len(self.listing) else "No access matches the filters"
+        )
         self._turn_page()
         self.bar.setValue(min(row - self._page_rows // 2, _MOST_ROWS))
 

@@ -98,7 +98,14 @@ class Subject(QObject):
     def _reopen(self) -> None:
         if self._opening:
             self._opening.cancel()
-        self._opening, self.explorer, self.picked, self.period, self.failure, self.fraction = None, None, None, None, "", 0
+        self._opening, self.explorer, self.picked, self.period, self.failure, self.fraction = (
+            None,
+            None,
+            None,
+            None,
+            "",
+            0,
+        )
         self.changed.emit()
 
     def _advance(self, activity: str, fraction: float | None) -> None:

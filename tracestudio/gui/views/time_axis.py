@@ -60,7 +60,11 @@ class Stretches:
         """A stretch for each instruction."""
         each = self.take(np.repeat(np.arange(len(self)), self.lengths))
         skipped = np.arange(len(each)) - np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
-        each.firsts, each.positions, each.begins = each.firsts + skipped, each.positions + skipped, each.begins + skipped
+        each.firsts, each.positions, each.begins = (
+            each.firsts + skipped,
+            each.positions + skipped,
+            each.begins + skipped,
+        )
         each.lengths, each.waits = np.ones(len(each), np.int64), np.where(skipped, 0, each.waits)
         return each
 

@@ -53,7 +53,9 @@ def _inks(axis: TimeAxis, counter: Counter, track: int, palette: Palette) -> lis
     if counter.stacked:
         known = [name.lower() for name in axis.reasons]
         return [
-            reason_color(palette, axis.reasons, known.index(name.lower())) if name.lower() in known else rgb(palette.muted)
+            reason_color(palette, axis.reasons, known.index(name.lower()))
+            if name.lower() in known
+            else rgb(palette.muted)
             for name in counter.curves
         ]
     categories = _TRACK_CATEGORIES[track % len(_TRACK_CATEGORIES)]
@@ -66,7 +68,9 @@ def sketch_counters(axis: TimeAxis, view: Viewport, height: float) -> Sketch:
     sketch = Sketch(view)
     for track, counter in enumerate(counters):
         inks = _inks(axis, counter, track, palette)
-        sketch.picture(_paint(counter, view, round(view.scale[1]), inks, palette), Window(left, right, track, track + 1))
+        sketch.picture(
+            _paint(counter, view, round(view.scale[1]), inks, palette), Window(left, right, track, track + 1)
+        )
         keys = [] if counter.stacked or len(inks) == 1 else list(zip(counter.curves, inks, strict=True))
         sketch.caption(track, f"0 to {short_number(_ceiling(counter))} {counter.unit}", keys)
 

@@ -31,7 +31,15 @@ def kind_of(instruction: StaticInstruction) -> int:
     opcode, modifiers = instruction.opcode, instruction.modifiers
     if opcode in ("ldmatrix", "stmatrix") or (opcode in _MEMORY and any(m.startswith("shared") for m in modifiers)):
         return 1
-    return 0 if opcode in _MEMORY and "param" not in modifiers else 2 if opcode in _CONTROL else 3 if opcode in _SYNC else 4
+    return (
+        0
+        if opcode in _MEMORY and "param" not in modifiers
+        else 2
+        if opcode in _CONTROL
+        else 3
+        if opcode in _SYNC
+        else 4
+    )
 
 
 def reason_color(palette: Palette, reasons: tuple[str, ...], reason: int) -> int:

@@ -85,4 +85,6 @@ def request_verdict(request: Request) -> str:
     if cost <= needed:
         return f"{count(cost, unit)}: {'no bank conflict' if request.space == Space.SHARED else 'none wasted'}"
     stride = requests.stride(request)
-    return f"{count(cost, unit)} where {needed} would do" + (f": lanes are {abs(stride):,} bytes apart" if stride else "")
+    return f"{count(cost, unit)} where {needed} would do" + (
+        f": lanes are {abs(stride):,} bytes apart" if stride else ""
+    )

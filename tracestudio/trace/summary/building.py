@@ -94,7 +94,7 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
     over_time, launch_time = Window(0, steps, 0, warps), Window(0, float((starts + pacing.spans).max(initial=1)), 0, 2)
     return {
         "steps": Plane(over_time, lambda raster, index: lanes.paint_steps(raster, read(index)[1]), of_steps, True),
-        "traffic": Plane(launch_time, paint_counters, lambda _: range(len(pacing.bounds)), True, cells=(16384, 2)),
+        "counters": Plane(launch_time, paint_counters, lambda _: range(len(pacing.bounds)), True, cells=(16384, 2)),
         "lines": by_place(line_places, len(lines)),
         "instructions": by_place(np.arange(instructions), instructions),
         "addresses": Plane(

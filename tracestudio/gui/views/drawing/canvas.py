@@ -165,7 +165,12 @@ class Canvas(QWidget):
         if sketch.view.window.grown(1e-9).holds(chart.extent):
             self._overview = sketch
         # While the user pans, a fine sketch that still covers most of the window looks better than a rough one.
-        if sketch.rough and (earlier := self.sketch) and not earlier.rough and earlier.view.palette == self.view.palette:
+        if (
+            sketch.rough
+            and (earlier := self.sketch)
+            and not earlier.rough
+            and earlier.view.palette == self.view.palette
+        ):
             old, new = earlier.view.window, sketch.view.window
             common = old.within(new)
             if common.width * common.height > 0.6 * max(new.width * new.height, old.width * old.height / 4):
@@ -204,7 +209,9 @@ class Canvas(QWidget):
 
     def _paint(self, painter: QPainter, chart: Chart, frame: Frame, view: Viewport) -> None:
         sketch, selection = self.sketch, self.studio.selection
-        frame.paint(painter, view, sketch, self._failure or ("" if sketch and not sketch.rough else "Reading the trace…"))
+        frame.paint(
+            painter, view, sketch, self._failure or ("" if sketch and not sketch.rough else "Reading the trace…")
+        )
         frame.paint_whereabouts(painter, view)
         covered = sketch and sketch.view.window.holds(view.window)
         for each in (None if covered else self._overview, sketch):

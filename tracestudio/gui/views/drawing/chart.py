@@ -67,7 +67,9 @@ class Chart(ABC):
 
     def x_ticks(self, view: Viewport) -> Ticks:
         shown = view.window.within(self.extent)
-        steps = round_steps(shown.left, shown.right, shown.width * view.scale[0] / (50 + 7 * len(f"{shown.right:,.0f}")))
+        steps = round_steps(
+            shown.left, shown.right, shown.width * view.scale[0] / (50 + 7 * len(f"{shown.right:,.0f}"))
+        )
         brief = steps.step >= 1000 and shown.right < 200 * steps.step
         return [(x, short_number(x) if brief else f"{x:,}") for x in steps]
 
