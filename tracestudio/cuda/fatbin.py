@@ -22,7 +22,11 @@ _SOURCE_FILE = re.compile(r'^\s*\.file\s+\d+\s+"([^"]+\.cu)"', re.MULTILINE)
 
 
 class FatbinError(Error):
-    """A fatbin is damaged, or holds no PTX."""
+    """A fatbin is damaged, or cannot be used."""
+
+
+class NoPtx(FatbinError):
+    """There is only machine code."""
 
 
 @dataclass(frozen=True)
@@ -136,5 +140,5 @@ def extract(path: Path, architecture: int = 90) -> list[Entry]:
         raise FatbinError(f"{path} holds no CUDA code")
     chosen = [entry for entries in found if (entry := choose(entries, architecture))]
     if not chosen:
-        raise FatbinError(f"{path} holds only machine code and no PTX; {REBUILD_WITH_PTX}")
+        raise NoPtx(f"{path} holds only machine code and no PTX; {REBUILD_WITH_PTX}")
     return chosen

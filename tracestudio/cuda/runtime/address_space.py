@@ -1,0 +1,193 @@
+"""A program's device memory, and the memory that its host code and its kernels share."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.cuda.runtime.remote import CLibrary, RemoteThread
+from tracestudio.cuda.runtime.status import Failure, Status, require
+from tracestudio.engine.memory import Allocation, DeviceMemory, align, host_address
+
+# A module's variables keep the addresses that they have outside a program, so allocations have ranges of their own.
+DEVICE_ADDRESSES = range(0x100_0000_0000, 0x2000_0000_0000)
+_FIRST_SHARED_ADDRESS = DEVICE_ADDRESSES.stop
+_DEVICE_GAP = 1 << 20
+_SHARED_ALIGNMENT = 512
+_SLAB_BYTES = 64 << 20
+_MAP_FIXED_NOREPLACE = 0x100000
+
+
+class Kind(Enum):
+    DEVICE = "device memory"
+    ARRAY = "array"
+    MANAGED = "managed memory"
+    PINNED = "pinned memory"
+
+
+@dataclass(eq=False)
+class _Slab:
+    """A file in memory that both processes map. Small allocations share one, as a process has few mappings."""
+
+    address: int
+    mapping: mmap.mmap
+    data: NDArray[np.uint8]
+    used: int = 0
+    live: int = 0
+
+
+@dataclass(eq=False)
+class Block:
+    """What one call allocated."""
+
+    kind: Kind
+    allocation: Allocation
+    flags: int = 0
+    slab: _Slab | None = None
+
+
+@dataclass(eq=False)
+class Registration:
+    """A range of the program's own memory. Once kernels can know of it, they get a copy around each launch."""
+
+    address: int
+    size: int
+    flags: int
+    mirror: Allocation | None = None
+
+
+class AddressSpace(DeviceMemory):
+    def __init__(self, capacity: int, libc: CLibrary) -> None:
+        super().__init__()
+        self.capacity, self.libc = capacity, libc
+        self.blocks: dict[int, Block] = {}
+        self.registrations: dict[int, Registration] = {}
+        self.used = 0  # bytes of device memory and arrays
+        self.placed: dict[str, Allocation] = {}  # the managed variables of the module that is being loaded
+        self._counts: Counter[str] = Counter()
+        self._next_device, self._next_shared = DEVICE_ADDRESSES.start, _FIRST_SHARED_ADDRESS
+        self._slab: _Slab | None = None
+
+    def allocate(self, size: int, name: str, *, constant: bool = False, hidden: bool = False) -> Allocation:
+        return self.placed.pop(name, None) or super().allocate(size, name, constant=constant, hidden=hidden)
+
+    def _add_block(self, block: Block) -> int:
+        self._counts[block.allocation.name] += 1
+        block.allocation.name += f" {self._counts[block.allocation.name]}"
+        self.blocks[self.add(block.allocation).address] = block
+        return block.allocation.address
+
+    def allocate_device(self, size: int, kind: Kind = Kind.DEVICE) -> int:
+        require(self.used + size <= self.capacity, Status.MEMORY_ALLOCATION)
+        try:
+            data = np.zeros(size, np.uint8)
+        except MemoryError:
+            raise Failure(Status.MEMORY_ALLOCATION, f"this computer cannot allocate {size:,} bytes") from None
+        address = self._next_device
+        self._next_device = align(address + size + max(size, _DEVICE_GAP), _DEVICE_GAP)
+        if self._next_device > DEVICE_ADDRESSES.stop:
+            raise Failure(Status.MEMORY_ALLOCATION, "the program has used up all device addresses")
+        self.used += size
+        return self._add_block(Block(kind, Allocation(kind.value, address, size, host_address(data), data)))
+
+    def allocate_shared(self, thread: RemoteThread, size: int, kind: Kind, flags: int) -> int:
+        allocation, slab = self.carve(thread, size, kind.value)
+        return self._add_block(Block(kind, allocation, flags, slab))
+
+    def carve(self, thread: RemoteThread, size: int, name: str) -> tuple[Allocation, _Slab]:
+        """Memory at one address for the program and its kernels."""
+        require(size <= self.capacity, Status.MEMORY_ALLOCATION)
+        alignment = mmap.PAGESIZE if size >= mmap.PAGESIZE else _SHARED_ALIGNMENT
+        room = size + alignment  # with a gap, to catch overruns
+        if room > _SLAB_BYTES // 4:
+            slab = self._map(thread, align(room, mmap.PAGESIZE))
+        elif self._slab and align(self._slab.used, alignment) + room <= _SLAB_BYTES:
+            slab = self._slab
+        else:
+            slab = self._slab = self._map(thread, _SLAB_BYTES)
+        offset = align(slab.used, alignment)
+        slab.used, slab.live = offset + room, slab.live + 1
+        return Allocation(name, slab.address + offset, size, host_address(slab.data) + offset, slab.data), slab
+
+    def _map(self, thread: RemoteThread, size: int) -> _Slab:
+        address, self._next_shared = self._next_shared, align(self._next_shared + size + 1, _DEVICE_GAP)
+        try:
+            with os.fdopen(os.memfd_create("tracestudio"), "r+b") as file:
+                file.truncate(size)
+                mapping = mmap.mmap(file.fileno(), size)
+                with self.libc.borrowed(thread, f"/proc/{os.getpid()}/fd/{file.fileno()}".encode()) as path:
+                    theirs = self.libc.call(thread, "open", path, os.O_RDWR | os.O_CLOEXEC)
+        except OSError as error:
+            raise Failure(Status.MEMORY_ALLOCATION, f"{size:,} bytes cannot be mapped: {error.strerror}") from None
+        access, sharing = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED_NOREPLACE
+        mapped = self.libc.call(thread, "mmap", address, size, access, sharing, theirs, 0)
+        self.libc.call(thread, "close", theirs)
+        if mapped != address:
+            raise Failure(Status.MEMORY_ALLOCATION, f"the program cannot map {size:,} bytes at {address:#x}")
+        return _Slab(address, mapping, np.frombuffer(mapping, np.uint8))
+
+    def release(self, thread: RemoteThread, address: int, *kinds: Kind) -> None:
+        require(address in self.blocks and self.blocks[address].kind in kinds)
+        block = self.blocks.pop(address)
+        self.free(block.allocation)
+        if not (slab := block.slab):
+            self.used -= block.allocation.size
+            return
+        slab.live -= 1
+        if not slab.live and slab is not self._slab:
+            self.libc.call(thread, "munmap", slab.address, slab.data.size)
+        elif pages := block.allocation.size // mmap.PAGESIZE:
+            with contextlib.suppress(OSError):
+                slab.mapping.madvise(mmap.MADV_REMOVE, address - slab.address, pages * mmap.PAGESIZE)
+
+    def is_shared(self, address: int) -> bool:
+        return _FIRST_SHARED_ADDRESS <= address < self._next_shared
+
+    def is_pinned(self, allocation: Allocation) -> bool:
+        return allocation.address in self.blocks and self.blocks[allocation.address].kind is Kind.PINNED
+
+    def was_device(self, address: int) -> bool:
+        """Whether an address lies among those that allocations have had."""
+        return DEVICE_ADDRESSES.start <= address < self._next_device
+
+    def registration_at(self, address: int, size: int = 1) -> Registration | None:
+        found = (each for each in self.registrations.values() if -size < address - each.address < each.size)
+        return next(found, None)
+
+    def expose(self, registration: Registration) -> None:
+        if not registration.mirror:
+            data = np.zeros(registration.size, np.uint8)
+            mirror = Allocation("registered memory", registration.address, data.size, host_address(data), data)
+            registration.mirror = self.add(mirror)
+
+    def unregister(self, address: int) -> None:
+        if mirror := self.registrations.pop(address).mirror:
+            self.free(mirror)
+
+    def fill_mirrors(self, thread: RemoteThread, parameters: bytes) -> list[tuple[Allocation, NDArray[np.uint8]]]:
+        """Bring registered memory to a kernel with these parameters. Returns each mirror and a copy of its bytes."""
+        for word in memoryview(parameters[: len(parameters) // 8 * 8]).cast("Q"):
+            if registration := self.registration_at(word):
+                self.expose(registration)
+        mirrors = [each.mirror for each in self.registrations.values() if each.mirror]
+        for mirror in mirrors:
+            thread.transfer(mirror.host, [(mirror.address, mirror.size)], write=False)
+        return [(mirror, mirror.bytes.copy()) for mirror in mirrors]
+
+
+def write_back(thread: RemoteThread, mirror: Allocation, before: NDArray[np.uint8]) -> None:
+    """Return what a kernel changed, and keep what the program's other threads changed meanwhile."""
+    changed = mirror.bytes != before
+    if changed.any():
+        start, end = int(changed.argmax()), changed.size - int(changed[::-1].argmax())
+        piece = [(mirror.address + start, end - start)]
+        thread.transfer(host_address(before) + start, piece, write=False)
+        np.copyto(before, mirror.bytes, where=changed)
+        thread.transfer(host_address(before) + start, piece, write=True)

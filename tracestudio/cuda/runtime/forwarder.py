@@ -1,0 +1,65 @@
+"""The stand-in libcudart files, made from forwarder.ll, and the messages that they exchange with the server."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import struct
+from pathlib import Path
+
+from tracestudio.io.replacing import replacing
+from tracestudio.paths import cache_folder
+
+SONAMES = {11: "libcudart.so.11.0", 12: "libcudart.so.12", 13: "libcudart.so.13"}
+SERVER_VARIABLE = "TRACESTUDIO_RUNTIME"  # holds the name of the server's socket
+# A call: its number, a token that forks of a process share, the addresses of dlsym and of 64 spare bytes,
+# 6 registers and 10 words of stack. After the program has called a function for the server: RESULT and the value.
+REQUEST = struct.Struct("<q19Q")
+RESULT = -1
+REPLY = struct.Struct("<7Q")  # a function to call and its arguments, or 0 and the value to return
+VERSION_SHIFT = 16  # a call's number is the runtime's major version above this bit, and an index of `names()` below
+_HERE = Path(__file__).parent
+_SOURCES = ("forwarder.ll", "forwarder.py", "names.txt", "shared_object.py")
+
+
+@functools.cache
+def names() -> list[str]:
+    """Every function that a libcudart exports, so that one without a stand-in can be reported by name."""
+    return (_HERE / "names.txt").read_text(encoding="ascii").split()
+
+
+@functools.cache
+def _object_code() -> bytes:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    module = llvm.parse_assembly((_HERE / "forwarder.ll").read_text(encoding="ascii"))
+    module.verify()
+    target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")
+    return target.create_target_machine(reloc="pic", codemodel="small").emit_object(module)
+
+
+def _generate(version: int) -> bytes:
+    from tracestudio.cuda.runtime import shared_object
+
+    exports = {
+        name + per_thread_stream: ("forward", version << VERSION_SHIFT | index)
+        for index, name in enumerate(names())
+        for per_thread_stream in ("", "_ptsz", "_ptds")
+    }
+    exports["__cudaPushCallConfiguration"] = "push_configuration", 0
+    exports["__cudaPopCallConfiguration"] = "pop_configuration", 0
+    return shared_object.link(_object_code(), SONAMES[version], exports, ("libpthread.so.0", "libdl.so.2", "libc.so.6"))
+
+
+def library(version: int) -> bytes:
+    key = hashlib.sha256(b"".join((_HERE / name).read_bytes() for name in _SOURCES)).hexdigest()[:16]
+    path = cache_folder() / "runtime" / key / SONAMES[version]
+    with contextlib.suppress(OSError):
+        return path.read_bytes()
+    content = _generate(version)
+    with contextlib.suppress(Exception), replacing(path) as file:  # without a cache all still works, only slower
+        file.write(content)
+    return content
