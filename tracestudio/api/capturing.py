@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from tracestudio.api.devices import changed_fields, presets
 from tracestudio.cuda.demangle import short_name
+from tracestudio.cuda.runtime.address_space import AddressSpace
 from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.memory import Allocation
 from tracestudio.errors import Error
@@ -55,23 +57,25 @@ def capture(kernel: Kernel, launch: Launch, destination: str) -> Path:
     """Allocations keep their addresses, since any of them may hold pointers."""
     image, name = kernel.image, short_name(launch.kernel)
     path = check_destination(destination) if destination else _free_name(name)
-    folder = _folder_of(path)
+    folder, memory = _folder_of(path), cast(AddressSpace, image.memory)
 
     def save(allocation: Allocation, file_name: str, address: int | None = None) -> Buffer:
         with replacing(folder / f"{file_name}.npy") as file:
             np.save(file, allocation.bytes)
         return Buffer("uint8", contents="file", path=folder / f"{file_name}.npy", address=address)
 
-    own = set(image.variables.values())
-    first_free = max((each.address + each.size for each in own if not image.memory.is_shared(each.address)), default=0)
-    others = [each for each in image.memory.allocations if each not in own and each.size and each.address >= first_free]
-    names = {each: f"{re.sub(r'[^A-Za-z]+', '_', each.name).strip('_')}_{index}" for index, each in enumerate(others, 1)}
+    others = [each for each in memory.allocations if each.size and not memory.is_variable(each)]
+    names = {
+        each: f"{re.sub(r'[^A-Za-z]+', '_', each.name).strip('_')}_{index}" for index, each in enumerate(others, 1)
+    }
     offsets = kernel.program.links.parameters
     arguments = [
         _argument(launch.parameters[offsets[each.name] :][: each.size], each, kernel, names)
         for each in kernel.function.parameters
     ]
-    variables = [key for key, each in image.variables.items() if key in image.module.variables and key[0] != "$" and each.size]
+    variables = [
+        key for key, each in image.variables.items() if key in image.module.variables and key[0] != "$" and each.size
+    ]
     with replacing(folder / "module.ptx") as file:
         file.write(image.module.text.encode())
     preset = launch.device.name if launch.device.name in presets() else DEFAULT_DEVICE

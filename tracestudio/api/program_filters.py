@@ -40,7 +40,9 @@ def is_named(symbol: str, pattern: str) -> bool:
 
     name = comparable(short_name(symbol))
     bare = name.partition("<")[0]
-    return any(fnmatch.fnmatchcase(each, comparable(pattern)) for each in (symbol, name, bare, bare.rpartition("::")[2]))
+    return any(
+        fnmatch.fnmatchcase(each, comparable(pattern)) for each in (symbol, name, bare, bare.rpartition("::")[2])
+    )
 
 
 class Selection:

@@ -140,4 +140,6 @@ class ProgramSession:
         results = self._results()
         if self._record.into:
             self._record.into.results.update(results)
-        return Trace(self._runs, self._copies, results, complete=whole and all(run.complete for run in self._runs)), error
+        return Trace(
+            self._runs, self._copies, results, complete=whole and all(run.complete for run in self._runs)
+        ), error

@@ -117,7 +117,11 @@ def run_program(
         session.failed(Error(f"the program's host code ended with a signal: {name}"))
         status = _SIGNALLED - status
     if not stop and not session.launch_count:
-        hint = "" if server.was_called else f", and never called the CUDA runtime; if that is static, {executables.REBUILD}"
+        hint = (
+            ""
+            if server.was_called
+            else f", and never called the CUDA runtime; if that is static, {executables.REBUILD}"
+        )
         session.note(f"the program launched no kernel{hint}")
     trace, error_shown = session.finish(stop, whole=not stop and status < _SIGNALLED)
     status = _INTERRUPTED if isinstance(stop, Cancelled) else status or int(error_shown is not None)

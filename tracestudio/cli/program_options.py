@@ -23,10 +23,16 @@ _FLAGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiling")
-    group.add_argument("-I", dest="includes", action="append", default=[], metavar="FOLDER", help="search it for headers")
+    group.add_argument(
+        "-I", dest="includes", action="append", default=[], metavar="FOLDER", help="search it for headers"
+    )
     group.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
     group.add_argument(
-        "--nvcc-options", action="append", default=[], metavar="OPTIONS", help="others, as in --nvcc-options='-O3 -rdc=true'"
+        "--nvcc-options",
+        action="append",
+        default=[],
+        metavar="OPTIONS",
+        help="others, as in --nvcc-options='-O3 -rdc=true'",
     )
     group = parser.add_argument_group("whole programs", "The program's own arguments follow --.")
     group.add_argument("--source", action="append", default=[], type=Path, metavar="FILE", help="a further source file")
@@ -34,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--env", action="append", default=[], metavar="NAME=VALUE", help="an environment variable")
     for option in describe(ProgramOptions):
         flag, metavar = _FLAGS[option.name]
-        group.add_argument(flag, dest=f"program_{option.name}", metavar=metavar, help=option.help[0].lower() + option.help[1:])
+        group.add_argument(
+            flag, dest=f"program_{option.name}", metavar=metavar, help=option.help[0].lower() + option.help[1:]
+        )
 
 
 def compiler_options(arguments: argparse.Namespace) -> list[str]:
@@ -51,7 +59,11 @@ def program(arguments: argparse.Namespace, files: Sequence[Path]) -> Program:
         raise Error(f"--env takes NAME=VALUE, not {bad[0]!r}")
     environment = dict(text.split("=", 1) for text in arguments.env)
     return Program(
-        [*files, *arguments.source], arguments.program_arguments, compiler_options(arguments), arguments.cwd, environment
+        [*files, *arguments.source],
+        arguments.program_arguments,
+        compiler_options(arguments),
+        arguments.cwd,
+        environment,
     )
 
 

@@ -1,4 +1,4 @@
-"""Build a program from its sources. Each file's object and the executable are kept until something that they read changes."""
+"""Build a program from its sources. Objects and the executable are kept until a file that they read changes."""
 
 from __future__ import annotations
 
@@ -59,7 +59,9 @@ def _libraries(words: Sequence[str]) -> list[str]:
     text = "\n".join(words)
     folders, names = (re.findall(rf"^-{letter}[\n=]?(.+)", text, re.MULTILINE) for letter in "Ll")
     named = [Path(folder, f"lib{name}.a") for folder in folders for name in names]
-    return [str(path.absolute()) for path in (*named, *(Path(word) for word in words if word.endswith(LINKED_SUFFIXES)))]
+    return [
+        str(path.absolute()) for path in (*named, *(Path(word) for word in words if word.endswith(LINKED_SUFFIXES)))
+    ]
 
 
 def _step(words: Sequence[str], name: str, compiles: bool, tick: Callable[[], None]) -> tuple[Path, list[str]]:
@@ -80,7 +82,9 @@ def _step(words: Sequence[str], name: str, compiles: bool, tick: Callable[[], No
         if ended.status:
             log = (ended.output + ended.errors).strip()
             hints = [hint for symptom, hint in _HINTS.items() if re.search(symptom, log)]
-            raise BuildError("\n".join([f"nvcc could not {'compile' if compiles else 'link'} the program:", log, *hints]))
+            raise BuildError(
+                "\n".join([f"nvcc could not {'compile' if compiles else 'link'} the program:", log, *hints])
+            )
         read = _stamps(_headers(os.fsdecode(rule.read_bytes())) if compiles else _libraries(words))
         # A file that was saved during the build may or may not be in it.
         read = {path: None if stamp and stamp[0] > began else stamp for path, stamp in read.items()}
@@ -122,12 +126,16 @@ def build(
         tick()
         if file.suffix not in SOURCE_SUFFIXES:
             return file, []
-        return _step([*(word for word in words if not word.endswith(LINKED_SUFFIXES)), str(file)], "object.o", True, tick)
+        return _step(
+            [*(word for word in words if not word.endswith(LINKED_SUFFIXES)), str(file)], "object.o", True, tick
+        )
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         try:
             jobs = [pool.submit(compile_one, file) for file in files]
-            while (state := wait(jobs, 0.1, FIRST_EXCEPTION)).not_done and not any(job.exception() for job in state.done):
+            while (state := wait(jobs, 0.1, FIRST_EXCEPTION)).not_done and not any(
+                job.exception() for job in state.done
+            ):
                 progress(f"Building {files[0].name} with nvcc", len(state.done) / len(jobs) if len(jobs) > 1 else None)
             for job in state.done:
                 job.result()

@@ -105,7 +105,8 @@ def _target(asked: Sequence[str], architecture: int, oldest: int, note: Note) ->
     targets = {(int(number), suffix) for each in asked for number, suffix in re.findall(r"_(\d+)([af]?)", each)}
     living = {target for target in targets if target[0] >= oldest}
     number, suffix = max(
-        (target for target in living if target[0] <= architecture), default=min(living or {(max(architecture, oldest), "")})
+        (target for target in living if target[0] <= architecture),
+        default=min(living or {(max(architecture, oldest), "")}),
     )
     if dead := sorted(targets - living):
         note(f"replaced {', '.join(f'sm_{each}' for each, _ in dead)}, which this nvcc has dropped, with sm_{number}")
@@ -133,9 +134,14 @@ def adapt(words: Sequence[str], architecture: int, note: Note, *, machine_code: 
     ]
 
 
+def remedies(log: str) -> list[str]:
+    """The words to add to a command that has failed with this log because its source is old."""
+    return [word for remedy in _REMEDIES if remedy.symptom.search(log) for word in remedy.words]
+
+
 def check_names(paths: Sequence[Path]) -> None:
     if unsafe := [path for path in paths if _SHELL_SYNTAX.search(str(path))]:
-        raise Error(f"nvcc hands names to a shell, so it cannot be given one with $, ` or \" in it: {unsafe[0]}")
+        raise Error(f'nvcc hands names to a shell, so it cannot be given one with $, ` or " in it: {unsafe[0]}')
 
 
 @dataclass
@@ -166,7 +172,11 @@ def _run_once(command: Sequence[str], scratch: str, tick: Callable[[], None]) ->
 def run(words: Sequence[str], tick: Callable[[], None] = lambda: None) -> Ended:
     """Run nvcc with adapted words. `tick` is called while it works, and may raise to stop it."""
     nvcc, version, _ = toolkit()
-    if not shutil.which("g++") and not os.environ.get("NVCC_CCBIN") and not any(re.match(r"-ccbin|--compiler-bindir", word) for word in words):
+    if (
+        not shutil.which("g++")
+        and not os.environ.get("NVCC_CCBIN")
+        and not any(re.match(r"-ccbin|--compiler-bindir", word) for word in words)
+    ):
         raise Error("nvcc needs the C++ compiler g++, which is not on PATH; install it, as with `apt install g++`")
     with tempfile.TemporaryDirectory(prefix="tracestudio-") as scratch:
         # NVIDIA's wheels have no libcudart.so to link with, and the stand-in does as well.

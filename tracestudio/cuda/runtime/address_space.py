@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tracestudio.cuda.runtime.remote import CLibrary, RemoteThread
 from tracestudio.cuda.runtime.status import Failure, Status, require
+from tracestudio.engine.isa.special_registers import GRID_WORKSPACE
 from tracestudio.engine.memory import Allocation, DeviceMemory, align, host_address
 
 # A module's variables keep the addresses that they have outside a program, so allocations have ranges of their own.
@@ -71,12 +72,35 @@ class AddressSpace(DeviceMemory):
         self.registrations: dict[int, Registration] = {}
         self.used = 0  # bytes of device memory and arrays
         self.placed: dict[str, Allocation] = {}  # the managed variables of the module that is being loaded
+        self._variables: set[Allocation] = set()
         self._counts: Counter[str] = Counter()
         self._next_device, self._next_shared = DEVICE_ADDRESSES.start, _FIRST_SHARED_ADDRESS
         self._slab: _Slab | None = None
 
     def allocate(self, size: int, name: str, *, constant: bool = False, hidden: bool = False) -> Allocation:
-        return self.placed.pop(name, None) or super().allocate(size, name, constant=constant, hidden=hidden)
+        if hidden:
+            data = np.zeros(size, np.uint8)
+            return self.add(Allocation(name, self._device_address(size), size, host_address(data), data, hidden=True))
+        allocation = self.placed.pop(name, None) or super().allocate(size, name, constant=constant)
+        if name != "device malloc":
+            self._variables.add(allocation)
+        return allocation
+
+    def is_variable(self, allocation: Allocation) -> bool:
+        return allocation in self._variables
+
+    def _device_address(self, size: int) -> int:
+        address = self._next_device
+        self._next_device = align(address + size + max(size, _DEVICE_GAP), _DEVICE_GAP)
+        if self._next_device > DEVICE_ADDRESSES.stop:
+            raise Failure(Status.MEMORY_ALLOCATION, "the program has used up all device addresses")
+        return address
+
+    def add_grid_workspace(self) -> None:
+        """Where the blocks of a cooperative launch meet."""
+        if not self.find(GRID_WORKSPACE):
+            data = np.zeros(8, np.uint8)
+            self.add(Allocation("grid workspace", GRID_WORKSPACE, data.size, host_address(data), data))
 
     def _add_block(self, block: Block) -> int:
         self._counts[block.allocation.name] += 1
@@ -90,10 +114,7 @@ class AddressSpace(DeviceMemory):
             data = np.zeros(size, np.uint8)
         except MemoryError:
             raise Failure(Status.MEMORY_ALLOCATION, f"this computer cannot allocate {size:,} bytes") from None
-        address = self._next_device
-        self._next_device = align(address + size + max(size, _DEVICE_GAP), _DEVICE_GAP)
-        if self._next_device > DEVICE_ADDRESSES.stop:
-            raise Failure(Status.MEMORY_ALLOCATION, "the program has used up all device addresses")
+        address = self._device_address(size)
         self.used += size
         return self._add_block(Block(kind, Allocation(kind.value, address, size, host_address(data), data)))
 

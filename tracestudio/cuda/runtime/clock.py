@@ -11,7 +11,7 @@ _HOST_BYTES_A_SECOND = 25e9
 
 
 def launch_seconds(launch: Launch) -> float:
-    """The timing generator's cycles if it is on, else one warp instruction a cycle on each scheduler that has a warp."""
+    """The timing generator's cycles if it is on, else a warp instruction a cycle on each scheduler in use."""
     device, timing = launch.device, launch.results.get("timing")
     if timing and "cycles" in timing.metrics:
         return timing.metrics["cycles"].value / (device.clock_mhz * 1e6)

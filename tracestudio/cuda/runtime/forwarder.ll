@@ -7,8 +7,8 @@
 %Thread = type { i32, i32, i32, [256 x %Configuration] }   ; socket; the process that opened it; configurations pushed
 
 @data = external hidden global %Data
-@variable = private constant [20 x i8] c"TRACESTUDIO_RUNTIME\00", section ".text"
-@no_server = private constant [63 x i8] c"This libcudart works only while `tracestudio run` is serving.\0A\00", section ".text"
+@variable = private constant [20 x i8] c"TRACESTUDIO_RUNTIME\00"
+@no_server = private constant [63 x i8] c"This libcudart works only while `tracestudio run` is serving.\0A\00"
 
 declare ptr @calloc(i64, i64) nonlazybind
 declare i32 @close(i32) nonlazybind

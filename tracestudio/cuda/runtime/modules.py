@@ -9,9 +9,9 @@ from pathlib import Path
 from tracestudio.cuda import fatbin, linking
 from tracestudio.cuda.runtime.remote import RemoteThread
 from tracestudio.engine.kernel import Kernel
+from tracestudio.engine.validation import as_dim3
 from tracestudio.ptx.model import Module
 from tracestudio.ptx.parser import parse_module
-from tracestudio.engine.validation import as_dim3
 from tracestudio.trace.findings import Dim3
 
 _LINKED_WRAPPER = 2  # the version of a wrapper from -rdc, which also lists the containers that were linked

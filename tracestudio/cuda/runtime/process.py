@@ -207,7 +207,7 @@ class Thread(RemoteThread):
             work(self)
 
     def flush(self) -> None:
-        """Pass what kernels have printed to the program's own C streams, as a GPU's driver does when it is waited for."""
+        """Pass what kernels have printed to the program's own stdout, as a GPU's driver does at a wait."""
         unprinted = self.process.unprinted
         while unprinted:
             file = unprinted[0][0]

@@ -65,7 +65,9 @@ class RemoteThread:
                 f"this system does not let TraceStudio reach the program's memory (process_vm_readv: "
                 f"{os.strerror(code)}); it needs kernel.yama.ptrace_scope at 0 or 1, and a program that is not setuid"
             )
-        return Failure(reason=f"{size:,} bytes of host memory at {address:#x} cannot be {'written' if write else 'read'}")
+        return Failure(
+            reason=f"{size:,} bytes of host memory at {address:#x} cannot be {'written' if write else 'read'}"
+        )
 
     def gather(self, pieces: Sequence[Piece]) -> bytes:
         size = sum([size for _, size in pieces])

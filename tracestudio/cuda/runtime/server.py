@@ -82,7 +82,7 @@ class Server:
         self._poll.register(self._listener, select.POLLIN)
         # A preloaded library satisfies the need for its soname, whatever RPATH or a wrapper's LD_LIBRARY_PATH says.
         preloads = []
-        for version, soname in forwarder.SONAMES.items():
+        for version, soname in sorted(forwarder.SONAMES.items(), reverse=True):
             file = ending.enter_context(os.fdopen(os.memfd_create(soname), "wb", buffering=0))
             file.write(forwarder.library(version))
             preloads.append(f"/proc/{os.getpid()}/fd/{file.fileno()}")
@@ -93,7 +93,13 @@ class Server:
         try:
             with _fixed_addresses():
                 self._child = subprocess.Popen(
-                    command, cwd=folder, env=environment, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+                    command,
+                    cwd=folder,
+                    env=environment,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,
                 )
         except (OSError, ValueError) as error:
             raise Error(f"{command[0]} cannot be started: {getattr(error, 'strerror', error)}") from None
@@ -205,7 +211,7 @@ class Server:
                 what = f"{name} with {failure.reason}" if failure.reason else name
                 self.session.failed(Error(f"{what} is not supported; the program got cudaErrorNotSupported"))
             elif failure.reason:
-                self.session.note(f"{name} failed: {failure.reason}")
+                self.session.note(f"{name.lstrip('_')} failed: {failure.reason}")
         except Error:
             with contextlib.suppress(ProgramEnded, Failure):  # the program is about to be killed
                 thread.flush()

@@ -17,8 +17,20 @@ _READ, _RUN, _WRITE = 4, 5, 6
 _GLOBAL_FUNCTION, _GLOB_DAT = 0x12, 6
 _DIRECT, _THROUGH_TABLE = (2, 4), (9, 41, 42)  # PC32 and PLT32; GOTPCREL and its relaxable kinds
 _DYNAMIC_TAGS = {
-    **{"needed": 1, "hash": 4, "strtab": 5, "symtab": 6, "rela": 7, "relasz": 8, "relaent": 9, "strsz": 10},
-    **{"syment": 11, "init": 12, "soname": 14, "versym": 0x6FFFFFF0, "verdef": 0x6FFFFFFC, "verdefnum": 0x6FFFFFFD},
+    "needed": 1,
+    "hash": 4,
+    "strtab": 5,
+    "symtab": 6,
+    "rela": 7,
+    "relasz": 8,
+    "relaent": 9,
+    "strsz": 10,
+    "syment": 11,
+    "init": 12,
+    "soname": 14,
+    "versym": 0x6FFFFFF0,
+    "verdef": 0x6FFFFFFC,
+    "verdefnum": 0x6FFFFFFD,
 }
 # Each section's type, flags, linked section, info and entry size. Linkers read these; the loader does not.
 _SECTIONS = {
@@ -58,7 +70,11 @@ def _relocate(object_code: bytes) -> tuple[bytearray, dict[str, int], list[str]]
     from elftools.elf.elffile import ELFFile
 
     elf = ELFFile(io.BytesIO(object_code))
-    text = bytearray(elf.get_section_by_name(".text").data())  # type: ignore[union-attr]
+    text, starts = bytearray(), {}
+    for index, section in enumerate(elf.iter_sections()):
+        if section.name.startswith((".text", ".rodata")):
+            starts[index] = _TEXT + len(text)
+            text += section.data()
     symbols = list(elf.get_section_by_name(".symtab").iter_symbols())  # type: ignore[union-attr]
     imports: list[str] = []
     for relocation in elf.get_section_by_name(".rela.text").iter_relocations():  # type: ignore[union-attr]
@@ -68,7 +84,7 @@ def _relocate(object_code: bytes) -> tuple[bytearray, dict[str, int], list[str]]
             target = _TABLE + 8 * imports.index(symbol.name)
         else:
             assert kind in _DIRECT and (symbol["st_shndx"] != "SHN_UNDEF" or symbol.name == "data"), symbol.name
-            target = _DATA if symbol.name == "data" else _TEXT + symbol["st_value"]
+            target = _DATA if symbol.name == "data" else starts[symbol["st_shndx"]] + symbol["st_value"]
         struct.pack_into("<i", text, place, target + relocation["r_addend"] - (_TEXT + place))
     return text, {symbol.name: _TEXT + symbol["st_value"] for symbol in symbols}, imports
 
@@ -76,7 +92,7 @@ def _relocate(object_code: bytes) -> tuple[bytearray, dict[str, int], list[str]]
 def link(object_code: bytes, soname: str, exports: Mapping[str, tuple[str, int]], needed: Sequence[str]) -> bytes:
     """Each export loads its number into r10 and jumps to its function, and has `soname` as its version.
 
-    The object keeps its constants in .text and its variables in the external symbol `data`. `init` runs on loading.
+    The object keeps its variables in the external symbol `data`. `init` runs on loading.
     """
     text, functions, imports = _relocate(object_code)
     names = [*imports, *exports]

@@ -132,7 +132,11 @@ def get_format(thread: Thread, out: int, handle: int) -> None:
 @call("cudaArrayGetInfo")
 def get_info(thread: Thread, format_out: int, extent_out: int, flags_out: int, handle: int) -> None:
     array = thread.process.find(handle, Array)
-    for out, layout, values in (format_out, "5i", array.format), (extent_out, "3Q", array.extent), (flags_out, "I", [array.flags]):
+    for out, layout, values in (
+        (format_out, "5i", array.format),
+        (extent_out, "3Q", array.extent),
+        (flags_out, "I", [array.flags]),
+    ):
         if out:
             thread.write(out, layout, *values)
 
@@ -184,7 +188,16 @@ def copy_2d_from(
 
 @queued("cudaMemcpy2DArrayToArray")
 def copy_2d_between(
-    thread: Thread, target: int, x: int, y: int, source: int, from_x: int, from_y: int, width: int, height: int, kind: Int
+    thread: Thread,
+    target: int,
+    x: int,
+    y: int,
+    source: int,
+    from_x: int,
+    from_y: int,
+    width: int,
+    height: int,
+    kind: Int,
 ) -> Work:
     boxes = _rectangle(thread, target, x, y, width, height), _rectangle(thread, source, from_x, from_y, width, height)
     return transfers.copy(thread, *boxes, (width, height, 1), kind)

@@ -32,7 +32,9 @@ def copy_2d(
 def _within_symbol(thread: Thread, symbol: int, size: int, offset: int) -> int:
     variable = thread.process.variable(thread, symbol)
     if offset + size > variable.size:
-        raise Failure(reason=f"{size:,} bytes at offset {offset:,} do not fit in {variable.name} ({variable.size:,} bytes)")
+        raise Failure(
+            reason=f"{size:,} bytes at offset {offset:,} do not fit in {variable.name} ({variable.size:,} bytes)"
+        )
     return variable.address + offset
 
 

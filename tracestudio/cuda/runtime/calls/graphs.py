@@ -1,4 +1,4 @@
-"""Graphs, captured from streams or built node by node. A launch does the nodes' work in an order that their edges allow."""
+"""Graphs, captured from streams or built node by node. Their nodes run one at a time, in an order of their edges."""
 
 from __future__ import annotations
 
@@ -166,7 +166,9 @@ def add_child(thread: Thread, out: int, graph: int, after: int, count: int, chil
 @call("cudaGraphAddDependencies")
 def add_edges(thread: Thread, handle: int, sources: int, targets: int, count: int, count_since_13: int) -> None:
     graph, count = _graph(thread, handle), count_since_13 if thread.process.version >= 13 else count
-    for source, target in zip(_nodes(thread, graph, sources, count), _nodes(thread, graph, targets, count), strict=True):
+    for source, target in zip(
+        _nodes(thread, graph, sources, count), _nodes(thread, graph, targets, count), strict=True
+    ):
         graph.nodes[target].after.append(source)
 
 

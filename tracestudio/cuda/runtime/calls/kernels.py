@@ -47,7 +47,12 @@ def get_attributes(thread: Thread, out: int, stub: int) -> None:
         *(function.max_dynamic_shared_bytes, function.carveout),
     ]
     if thread.process.version >= 12:
-        values += ["explicitcluster" in function.kernel.function.directives, *(function.required_cluster or (0, 0, 0)), 0, 0]
+        values += [
+            "explicitcluster" in function.kernel.function.directives,
+            *(function.required_cluster or (0, 0, 0)),
+            0,
+            0,
+        ]
     thread.write(out, f"3Q{len(values) - 3}i", *values)
 
 
@@ -56,7 +61,9 @@ def set_attribute(thread: Thread, stub: int, attribute: Int, value: Int) -> None
     function = thread.process.function(thread, stub)
     function.checked.clear()
     if attribute == _DYNAMIC_SHARED:
-        require(0 <= value <= thread.process.device.max_shared_bytes_per_block - function.kernel.code.static_shared_bytes)
+        require(
+            0 <= value <= thread.process.device.max_shared_bytes_per_block - function.kernel.code.static_shared_bytes
+        )
         function.max_dynamic_shared_bytes = value
     elif attribute == _CARVEOUT:
         require(-1 <= value <= 100)

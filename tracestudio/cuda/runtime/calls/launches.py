@@ -77,6 +77,7 @@ def prepare(
     if cooperative:
         room = process.device.sm_count * resident_blocks(function, process.device, math.prod(block), shared_bytes)
         require(math.prod(grid) <= room, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
+        process.memory.add_grid_workspace()
     return partial(_run, Request(function.kernel, process.device, *shape, _parameters(thread, function, arguments)))
 
 

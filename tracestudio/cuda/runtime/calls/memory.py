@@ -242,7 +242,9 @@ def get_free_bytes(thread: Thread, free_out: int, total_out: int) -> None:
 @call("cudaMemPrefetchAsync", "cudaMemPrefetchAsync_v2", "cudaMemAdvise", "cudaMemAdvise_v2")
 def advise(thread: Thread, address: int, size: int) -> None:
     """Host and device share the very same pages, so there is nothing to move."""
-    require(size and _memory_type(thread, address) == _MANAGED and thread.process.memory.view(address, size) is not None)
+    require(
+        size and _memory_type(thread, address) == _MANAGED and thread.process.memory.view(address, size) is not None
+    )
 
 
 @call("cudaStreamAttachMemAsync")

@@ -93,7 +93,11 @@ def _create(thread: Thread, out: int, made: Descriptions) -> None:
 def create_texture(thread: Thread, out: int, resource: int, sampler: int, view: int) -> None:
     if view:
         raise Failure(Status.NOT_SUPPORTED, "a resource view")
-    _create(thread, out, Descriptions(*thread.read(resource, f"{_RESOURCE.size}s"), *thread.read(sampler, f"{_SAMPLER.size}s")))
+    _create(
+        thread,
+        out,
+        Descriptions(*thread.read(resource, f"{_RESOURCE.size}s"), *thread.read(sampler, f"{_SAMPLER.size}s")),
+    )
 
 
 @call("cudaCreateSurfaceObject")
