@@ -50,6 +50,12 @@ class Run(Launch):
 class Trace(Recording):
     launches: Sequence[Run]
 
+    def only(self, launch: int) -> Trace:
+        """A trace of one of the launches."""
+        if not 0 <= launch < len(self.launches):
+            raise Error(f"there is no launch {launch}: the trace has {len(self.launches):,}, counted from 0")
+        return Trace([self.launches[launch]], lacks=self.lacks, complete=self.launches[launch].complete)
+
     def save(self, path: PathLike, progress: Progress = silent) -> None:
         """Write a .tstrace file. An earlier file of that name stays as it is until the new one is whole."""
         from tracestudio.io import trace_writer

@@ -100,7 +100,7 @@ class Export:
         )
         line = f"Wrote {folder / CONFIG}: {', '.join(counts)}, {size_text(totals.bytes)}."
         if cut := sum(not launch.complete for launch in self.launches):
-            line += f" It is incomplete: {counted(cut, 'launch', 'launches')} stopped early."
+            line += f" It is incomplete: {counted(cut, 'launch')} stopped early."
         if any(launch.block_step > 1 for launch in self.launches):
             line += " It holds only a sample of the blocks."
         resident = max(

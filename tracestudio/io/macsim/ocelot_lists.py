@@ -33,7 +33,7 @@ def read_resources(path: Path) -> dict[str, tuple[int, int]]:
 
 
 def select_launches(launches: Sequence[Launch], path: Path) -> list[Launch]:
-    """By the file that TRACEGEN_INFO_PATH names: `all`, `none`, or kernels with how many launches of each, 0 for all."""
+    """By the file that TRACEGEN_INFO_PATH names: `all`, `none`, or kernels and their numbers of launches, 0 for all."""
     word = read_text(path).strip().lower()
     if word in ("all", "none"):
         return list(launches) if word == "all" else []
