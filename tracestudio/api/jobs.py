@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tracestudio import options
-from tracestudio.api import launching
+from tracestudio.api import launching, runs
 from tracestudio.api.devices import find_device
 from tracestudio.api.job_memory import JobMemory
 from tracestudio.api.loading import load
@@ -96,20 +96,20 @@ class Job:
 
     def run(self, progress: Progress = silent, output: Text | None = None, into: TraceWriter | None = None) -> Outcome:
         """A fault or a cancel ends the job, and is the outcome's `error`. The launches go `into` a file as they run."""
-        settings, runs, error = self.launch_file, [], None
+        settings, started, error = self.launch_file, [], None
         analysis, total = Analysis(settings.generators), sum(launch.repeat for launch in settings.launches)
 
         record = launching.Record(into, settings.record)
 
         def overall(activity: str, fraction: float | None) -> None:
-            place = f" launch {len(runs)} of {total}" if total > 1 else ""
-            progress(activity + place, None if fraction is None else (len(runs) - 1 + fraction) / total)
+            place = f" launch {len(started)} of {total}" if total > 1 else ""
+            progress(activity + place, None if fraction is None else (len(started) - 1 + fraction) / total)
 
         try:
             for index in (index for index, launch in enumerate(settings.launches) for _ in range(launch.repeat)):
-                progress("Running", len(runs) / total)
+                progress("Running", len(started) / total)
                 kernel, run = self.prepare(index)
-                runs.append(run)
+                started.append(run)
                 try:
                     launching.execute(kernel, run, record, analysis, settings.keep_going, overall)
                 finally:
@@ -117,7 +117,7 @@ class Job:
                         output(run.stdout)
         except (KernelError, Cancelled, LaunchError) as stopped:
             error = stopped
-        trace = Trace(runs, results=analysis.end_trace(), complete=error is None)
+        trace = Trace(started, results=analysis.end_trace(), complete=error is None)
         return Outcome(trace, self.memory.buffers, self.module.typed_globals(), error, int(error is not None))
 
 
@@ -143,7 +143,9 @@ def run_job(
         outcome = Job(launch_file, progress).run(progress, output, into)
     if into:
         into.results.update(outcome.trace.results)
-        into.close(complete=outcome.error is None, interrupted=outcome.cancelled)
+        into.close(outcome.trace.complete, interrupted=outcome.cancelled)
+        if launch_file.program:  # whose launches are in the file alone
+            outcome.trace = runs.open(into.path)
     outcome.notes[:0] = notes
     return outcome
 
@@ -172,5 +174,4 @@ def _run_program(
         output=output,
         note=note,
     )
-    error = ended.error or (Cancelled() if ended.cancelled else None)
-    return Outcome(ended.trace, error=error, status=ended.status, notes=ended.notes)
+    return Outcome(ended.trace, error=ended.error, status=ended.status, notes=ended.notes)

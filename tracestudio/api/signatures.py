@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from tracestudio.cuda.declarations import Declared, declared_parameters, declared_variable
+from tracestudio.cuda.declarations import Declared, declared_parameters, declared_variable, triton_parameters
 from tracestudio.cuda.demangle import comparable, signature
 from tracestudio.engine.validation import as_dim3
 from tracestudio.io.launch_values import C_TYPES, TYPES
@@ -65,7 +65,10 @@ def describe_kernel(
 ) -> KernelSignature:
     """`sources` may hold the kernel's definition, which is near `line`."""
     count, (short, types) = len(function.parameters), signature(function.name)
-    found = (declared_parameters(text, short, count, line) for text in sources.values())
+    found = (
+        declared_parameters(text, short, count, line) or triton_parameters(text, short, count)
+        for text in sources.values()
+    )
     declared = next(filter(None, found), [Declared("", "")] * count)
     if types is not None and len(types) == count:  # these have typedefs and template parameters resolved
         declared = [Declared(each.name, type) for each, type in zip(declared, types, strict=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 import time
@@ -13,7 +14,7 @@ _SECONDS_BETWEEN_LOGGED_LINES = 10
 
 def printable(text: str) -> str:
     """Without the control characters by which a name in a file could steer the terminal."""
-    return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)
+    return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

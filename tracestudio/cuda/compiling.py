@@ -28,6 +28,7 @@ _BEYOND_NVRTC = {
     r'(?:cannot|could not) open source file "([^"]+)"': r"cannot find \1; a header of the host's C++ library",
     r"host (?:function|variable)s? (?:is|are) not allowed|considered a host (?:function|var)": "this is host code, which",
     r'namespace "std" has no member "(\w+)"': r"std::\1",
+    r'"(__(?:any|all|ballot|shfl(?:_up|_down|_xor)?))" is undefined': r"the old \1",
     r"#error directive.*NVRTC": "this header",
     rf"error: .*declared at line \d+ of {re.escape(str(STANDARD_HEADERS))}": "to declare this standard name again",
 }
@@ -53,6 +54,8 @@ def compile_source(source: Source, instance: str = "", progress: Progress = sile
     """`instance` names a kernel template's instance to add, such as `scale<float, 4>`."""
     if not re.fullmatch(r"[\w\s:<>,*&()+.'-]*", instance):
         raise LaunchError(f"{instance!r} is not a kernel's name")
+    if "\0" in source.text:  # where NVRTC would take it to end
+        raise SourceError("this is not UTF-8 text: it holds a NUL character", str(source.path))
     flags = parse_flags(source.flags, source.architecture)
     entry = _cache_entry(source, flags, instance)
     if entry:

@@ -38,6 +38,14 @@ def declared_parameters(source: str, kernel: str, count: int, near_line: int) ->
     return [_declared(part) for part in min(definitions)[1]] if definitions else None
 
 
+def triton_parameters(source: str, kernel: str, count: int) -> list[Declared] | None:
+    """Triton leaves out compile-time constants and adds two pointers. If it left out more, the names are unknown."""
+    found = re.search(rf"triton\.jit\b[^\n]*\s*def {re.escape(kernel)}{_PARENTHESES}", re.sub("#.*", "", source))
+    parts = [part for part in split_outside_brackets(found[1]) if part and "constexpr" not in part] if found else []
+    names = [*(re.split(r"\W", part)[0] for part in parts), "global_scratch", "profile_scratch"]
+    return [Declared(name, "") for name in names] if found and len(names) == count else None
+
+
 def declared_variable(source: str, variable: str) -> str:
     """The type of a __device__ or __constant__ variable, or of its elements; empty if it is not found."""
     name = re.escape(variable.rpartition("::")[2])

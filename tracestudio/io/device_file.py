@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestudio import options
+from tracestudio.errors import SourceError
 from tracestudio.io.text import read_toml, write_toml
 from tracestudio.trace.device import Device
 
@@ -20,7 +21,9 @@ def edited(device: Device, fields: Mapping[str, Any], owner: str) -> Device:
 
 def read_device(path: Path, find_preset: Callable[[str], Device] = lambda name: Device()) -> Device:
     """The fields that the file leaves out are those of its `preset`, or else the defaults."""
-    fields = {"name": path.stem, **read_toml(path, FORMAT)}
+    if not (written := read_toml(path, FORMAT)):
+        raise SourceError("it names no preset and sets no field of a device", str(path))
+    fields = {"name": path.stem, **written}
     base = find_preset(str(fields.pop("preset"))) if "preset" in fields else Device()
     return edited(base, fields, str(path))
 

@@ -28,7 +28,7 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     except (RecursionError, ValueError):
         raise SourceError("this TOML is nested too deeply, or has too long a number", str(path)) from None
     version = content.pop("format", newest_format)
-    if not isinstance(version, int) or version > newest_format:
+    if str(version) not in map(str, range(1, newest_format + 1)):
         raise SourceError(f"it has format {version}, and this TraceStudio reads up to {newest_format}", str(path))
     return content
 
