@@ -1,4 +1,4 @@
-"""Checked memory accesses, and their recording. Lane `i` accesses `base + offsets[i]`."""
+"""Checked memory accesses. Lane `i` accesses `base + offsets[i]`."""
 
 from __future__ import annotations
 
@@ -7,34 +7,28 @@ from typing import Any
 from tracestudio.engine.layout import (
     KNOWN_PATTERN,
     MACHINE,
-    MAX_CHUNK_ACCESSES,
-    MAX_CHUNK_OFFSETS,
-    MAX_CHUNK_VALUE_BYTES,
     NARROW_ADDRESS,
     UNRECORDED,
     Fault,
 )
 from tracestudio.engine.native.pointers import (
-    access_at,
     allocation_at,
     below,
     block_at,
     cluster_at,
     copy,
-    count_lanes,
     fill,
     first_lane,
     inlined,
     machine_at,
     native,
     read64,
-    read_signed32,
     site_at,
     warp_at,
     word,
-    write32,
     write64,
 )
+from tracestudio.engine.native.recording import record_access, record_values
 from tracestudio.engine.native.state import report
 from tracestudio.trace.columns import (
     CODE_WINDOW,
@@ -42,7 +36,6 @@ from tracestudio.trace.columns import (
     FULL_MASK,
     LANES,
     LOCAL_WINDOW,
-    MAX_RUN_LENGTH,
     PARAM_WINDOW,
     RANK_SHIFT,
     SHARED_WINDOW,
@@ -56,6 +49,7 @@ _STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
     for name in ("staging", "hosts", "lane_addresses", "nowhere")
 )
 _LOAD, _STORE, _LOCATE = range(3)  # layout.ACTIONS
+_ROW = 8
 _SPACE_BITS = 0xFF << 16
 
 
@@ -123,11 +117,47 @@ def _move_lane(machine: Any, lane: int, host: int, size: int, action: int) -> No
 
 
 @inlined
+def _steps_evenly(offsets: int, stride: int, width: int) -> bool:
+    """Whether the addresses grow by `stride` within each group of `width` lanes."""
+    if read64(offsets + 8 * (width - 1)) != read64(offsets) + stride * (width - 1):
+        return False
+    differs = word(0)
+    for group in range(0, LANES, width):
+        for lane in range(width):
+            differs |= read64(offsets + 8 * (group + lane)) - lane * stride ^ read64(offsets + 8 * group)
+    return differs == 0
+
+
+@inlined
+def _move_rows(
+    machine: Any, shift: int, offsets: int, limit: int, host: int, size: int, stride: int, action: int
+) -> bool:
+    """Move a full warp whose lanes come in rows, as those of a 2D block do."""
+    for row in range(0, LANES, _ROW):
+        offset = read64(offsets + 8 * row) + shift
+        if (offset | limit - stride * (_ROW - 1) - offset | -(offset & size - 1)) < 0:
+            return False
+        staged = word(machine) + _STAGING + row * size
+        if action == _STORE:
+            copy(host + offset, staged, _ROW * size)
+        elif stride:
+            copy(staged, host + offset, _ROW * size)
+        else:
+            for lane in range(_ROW):
+                copy(staged + lane * size, host + offset, size)
+    return True
+
+
+@inlined
 def _move_within(
     machine: Any, mask: int, shift: int, offsets: int, limit: int, host: int, size: int, action: int
 ) -> bool:
     """Move all lanes if each lies aligned within one region. Stores that are cut short can be repeated."""
     if mask == FULL_MASK:
+        if action != _LOCATE and _steps_evenly(offsets, size, word(_ROW)):
+            return _move_rows(machine, shift, offsets, limit, host, size, size, action)
+        if action == _LOAD and _steps_evenly(offsets, word(0), word(_ROW)):
+            return _move_rows(machine, shift, offsets, limit, host, size, word(0), action)
         wrong = word(0)
         for lane in range(LANES):
             offset = read64(offsets + 8 * lane) + shift
@@ -166,81 +196,6 @@ def _move_local(machine: Any, warp: Any, mask: int, shift: int, offsets: int, si
         else:
             _move_lane(machine, lane, stacks + lane * stride + offset, size, action)
     return stride > 0
-
-
-@inlined
-def _is_contiguous(offsets: int, size: int) -> bool:
-    first, differs = read64(offsets), word(0)
-    if read64(offsets + 8 * (LANES - 1)) != first + size * (LANES - 1):
-        return False
-    for lane in range(LANES):
-        differs |= read64(offsets + 8 * lane) - lane * size ^ first
-    return differs == 0
-
-
-@inlined
-def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
-    """Return where the lanes' offsets from the first stand in the chunk, reusing the site's last ones if equal."""
-    lead, start = read64(offsets + 8 * first_lane(mask)), machine.offset_count
-    to, spread, differs = machine.offsets + 4 * start, word(0), word(mask != site.last_mask)
-    last = to if differs else machine.offsets + 4 * site.last_pattern
-    if mask == FULL_MASK:
-        for lane in range(LANES):
-            offset = read64(offsets + 8 * lane) - lead
-            spread |= offset + (1 << 31)
-            differs |= offset ^ read_signed32(last + 4 * lane)
-        if differs:
-            for lane in range(LANES):
-                write32(to + 4 * lane, read64(offsets + 8 * lane) - lead)
-    else:
-        rest, at = mask, word(0)
-        while rest:
-            offset = read64(offsets + 8 * first_lane(rest)) - lead
-            rest &= rest - 1
-            spread |= offset + (1 << 31)
-            differs |= offset ^ read_signed32(last + at)
-            write32(to + at, offset)
-            at += 4
-    if spread >> 32:
-        machine.offset_count, site.last_mask = start + 2 * count_lanes(mask), 0
-        while mask:
-            write64(to, read64(offsets + 8 * first_lane(mask)) - lead)
-            mask &= mask - 1
-            to += 8
-        return ~start
-    if differs:
-        machine.offset_count, site.last_mask, site.last_pattern = start + count_lanes(mask), mask, start
-    return site.last_pattern
-
-
-@inlined
-def _record(machine: Any, site: Any, mask: int, base: int, offsets: int, request: int) -> None:
-    if machine.access_count >= MAX_CHUNK_ACCESSES - MAX_RUN_LENGTH or machine.offset_count >= MAX_CHUNK_OFFSETS:
-        machine.overflow = 1
-        return
-    access = access_at(machine.accesses, machine.access_count)
-    machine.access_count += 1
-    access.base = base + read64(offsets + 8 * first_lane(mask))
-    access.instruction, access.run, access.mask = site.instruction, machine.run_count, mask
-    access.size, access.space, access.kind = request & 0xFFFF, request >> 16 & 0xFF, request >> 24 & 0xFF
-    access.pattern = _write_pattern(machine, site, mask, offsets)
-    if machine.offset_count >= MAX_CHUNK_OFFSETS // 2:
-        machine.chunk_end, machine.limit = 0, 0
-    site.known_mask = site.last_mask if request & KNOWN_PATTERN and not machine.memory_values else -1
-
-
-@native
-def _record_values(machine: Any, mask: int, data: int, size: int, action: int) -> None:
-    machine.overflow |= machine.value_bytes >= MAX_CHUNK_VALUE_BYTES
-    if machine.value_bytes >= MAX_CHUNK_VALUE_BYTES // 2:
-        machine.chunk_end, machine.limit = 0, 0
-    while mask and not machine.overflow:
-        lane = first_lane(mask)
-        mask &= mask - 1
-        copy(
-            machine.values + machine.value_bytes, machine.hosts[lane] if action == _LOCATE else data + lane * size, size
-        )
-        machine.value_bytes += size
 
 
 @native
@@ -288,9 +243,9 @@ def _lane_by_lane(
             for lane in range(LANES):
                 alike |= word(machine.lane_spaces[lane] == space) << lane
             reached = request & ~_SPACE_BITS & ~KNOWN_PATTERN | space << 16
-            _record(machine, site, alike & mask, word(0), word(machine) + _ADDRESSES, reached)
+            record_access(machine, site, alike & mask, word(0), word(machine) + _ADDRESSES, reached)
             if machine.memory_values:
-                _record_values(machine, alike & mask, word(machine) + _STAGING, size, action)
+                record_values(machine, alike & mask, word(machine) + _STAGING, size, action == _LOCATE)
     return word(machine) + _STAGING
 
 
@@ -312,7 +267,7 @@ def access(warp_address: int, site_address: int, mask: int, base: int, offsets: 
         moved = _move_local(machine, warp, mask, shift, offsets, size, action)
     elif limit < 0 or start & size - 1 or space == Space.PARAM:
         moved = False
-    elif action == _LOAD and mask == FULL_MASK and _is_contiguous(offsets, size):
+    elif action == _LOAD and mask == FULL_MASK and _steps_evenly(offsets, size, word(LANES)):
         moved = offset >= 0 and offset <= extent - LANES * size and not offset & size - 1
         data = host + offset
     elif size == 4 or action == _LOCATE:
@@ -330,7 +285,7 @@ def access(warp_address: int, site_address: int, mask: int, base: int, offsets: 
     if machine.recording and not request & UNRECORDED and request >> 16 & 0xFF != Space.PARAM:
         if request >> 16 & 0xFF != space and space != Space.GLOBAL:
             request &= ~KNOWN_PATTERN  # fused code takes a generic address for a global one
-        _record(machine, site, mask, base - window, offsets, request & ~_SPACE_BITS | space << 16)
+        record_access(machine, site, mask, base - window, offsets, request & ~_SPACE_BITS | space << 16)
         if machine.memory_values:
-            _record_values(machine, mask, data, size, action)
+            record_values(machine, mask, data, size, action == _LOCATE)
     return data

@@ -1,0 +1,93 @@
+"""Append accesses, their lane offsets and their values to the chunk that is being recorded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracestudio.engine.layout import (
+    KNOWN_PATTERN,
+    MAX_CHUNK_ACCESSES,
+    MAX_CHUNK_OFFSETS,
+    MAX_CHUNK_VALUE_BYTES,
+)
+from tracestudio.engine.native.pointers import (
+    access_at,
+    copy,
+    count_lanes,
+    first_lane,
+    inlined,
+    native,
+    read64,
+    read_signed32,
+    word,
+    write32,
+    write64,
+)
+from tracestudio.trace.columns import (
+    FULL_MASK,
+    LANES,
+    MAX_RUN_LENGTH,
+)
+
+
+@inlined
+def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
+    """Return where the lanes' offsets from the first stand in the chunk, reusing the site's last ones if equal."""
+    lead, start = read64(offsets + 8 * first_lane(mask)), machine.offset_count
+    to, spread, differs = machine.offsets + 4 * start, word(0), word(mask != site.last_mask)
+    last = to if differs else machine.offsets + 4 * site.last_pattern
+    if mask == FULL_MASK:
+        for lane in range(LANES):
+            offset = read64(offsets + 8 * lane) - lead
+            spread |= offset + (1 << 31)
+            differs |= offset ^ read_signed32(last + 4 * lane)
+        if differs:
+            for lane in range(LANES):
+                write32(to + 4 * lane, read64(offsets + 8 * lane) - lead)
+    else:
+        rest, at = mask, word(0)
+        while rest:
+            offset = read64(offsets + 8 * first_lane(rest)) - lead
+            rest &= rest - 1
+            spread |= offset + (1 << 31)
+            differs |= offset ^ read_signed32(last + at)
+            write32(to + at, offset)
+            at += 4
+    if spread >> 32:
+        machine.offset_count, site.last_mask = start + 2 * count_lanes(mask), 0
+        while mask:
+            write64(to, read64(offsets + 8 * first_lane(mask)) - lead)
+            mask &= mask - 1
+            to += 8
+        return ~start
+    if differs:
+        machine.offset_count, site.last_mask, site.last_pattern = start + count_lanes(mask), mask, start
+    return site.last_pattern
+
+
+@inlined
+def record_access(machine: Any, site: Any, mask: int, base: int, offsets: int, request: int) -> None:
+    if machine.access_count >= MAX_CHUNK_ACCESSES - MAX_RUN_LENGTH or machine.offset_count >= MAX_CHUNK_OFFSETS:
+        machine.overflow = 1
+        return
+    access = access_at(machine.accesses, machine.access_count)
+    machine.access_count += 1
+    access.base = base + read64(offsets + 8 * first_lane(mask))
+    access.instruction, access.run, access.mask = site.instruction, machine.run_count, mask
+    access.size, access.space, access.kind = request & 0xFFFF, request >> 16 & 0xFF, request >> 24 & 0xFF
+    access.pattern = _write_pattern(machine, site, mask, offsets)
+    if machine.offset_count >= MAX_CHUNK_OFFSETS // 2:
+        machine.chunk_end, machine.limit = 0, 0
+    site.known_mask = site.last_mask if request & KNOWN_PATTERN and not machine.memory_values else -1
+
+
+@native
+def record_values(machine: Any, mask: int, data: int, size: int, in_place: bool) -> None:
+    machine.overflow |= machine.value_bytes >= MAX_CHUNK_VALUE_BYTES
+    if machine.value_bytes >= MAX_CHUNK_VALUE_BYTES // 2:
+        machine.chunk_end, machine.limit = 0, 0
+    while mask and not machine.overflow:
+        lane = first_lane(mask)
+        mask &= mask - 1
+        copy(machine.values + machine.value_bytes, machine.hosts[lane] if in_place else data + lane * size, size)
+        machine.value_bytes += size
