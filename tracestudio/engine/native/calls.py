@@ -30,7 +30,7 @@ from tracestudio.engine.native.state import lane_value, report, top_path
 from tracestudio.trace.columns import CODE_WINDOW, FUNCTION_SPACING
 
 _VALUE: int = OPERAND.fields["value"][1]  # type: ignore[index]
-_TO_STAGING, _FROM_STAGING, _TO_STACK, _FROM_STACK = range(4)
+_TO_STAGING, _FROM_STAGING, _TO_STACK, _FROM_STACK = range(4)  # the even ones pack
 
 
 @inlined
@@ -45,7 +45,7 @@ def _move_predicate(warp: Any, operand: Any, lane: int, packed: int, outwards: b
 @native
 def _move(machine: Any, warp: Any, lanes: int, start: int, count: int, way: int) -> None:
     """Pack the lanes' operands into their staging rows or onto their stack tops, or unpack them from there."""
-    outwards, on_stack = way == _TO_STAGING or way == _TO_STACK, word(way >= _TO_STACK)
+    outwards, on_stack = way % 2 == 0, word(way >= _TO_STACK)
     rows, row_bytes = (warp.local, machine.local_bytes) if on_stack else (machine.call_staging, machine.call_bytes)
     for index in range(start, start + count):
         operand, rest = operand_at(machine.operands, index), lanes
