@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from PySide6.QtCore import QEvent
 
 from tracestudio.gui import widgets
@@ -11,8 +13,9 @@ from tracestudio.gui.views.chart_view import ChartView, choice, split
 from tracestudio.gui.views.divergence_charts import GridChart, LanesChart, WarpChart
 from tracestudio.gui.views.drawing.canvas import Canvas
 from tracestudio.gui.views.subject import parts_of
+from tracestudio.progress import Progress
 from tracestudio.trace.columns import FULL_MASK
-from tracestudio.trace.summary.explorer import Event, Explorer
+from tracestudio.trace.summary.explorer import Explorer
 
 _LAYOUTS = {
     "Warps by time": "steps",
@@ -29,9 +32,11 @@ class DivergenceView(ChartView):
         self.measure = choice(("Fewest lanes", "Average lanes"), self.rebuild, "What the colours show")
         self.worst = widgets.button("Find the worst", self._select_worst)
         self.worst.setToolTip("Select the instruction with the fewest lanes in the most divergent block")
-        self.lanes, self._finding = Canvas(self.subject), Latest(self)
+        self.lanes, self._finding, self._charting = Canvas(self.subject), Latest(self), Latest(self)
         self.arrange([self.arrangement, self.measure, self.worst], split(self.canvas, self.lanes, 200))
         self.subject.selected.connect(self._show_lanes)
+        self.subject.changed.connect(self._finding.cancel)
+        self.subject.changed.connect(self._show_lanes)
 
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
@@ -48,22 +53,21 @@ class DivergenceView(ChartView):
         explorer, warp, shown = self.subject.explorer, self.studio.selection.warp, self.lanes.chart
         if not (isinstance(shown, LanesChart) and shown.explorer is explorer):
             shown = None
-            self._finding.cancel()
+            self._charting.cancel()
             self.lanes.set_chart(None)
         if not explorer or not self.isVisible():
             return
 
-        def show_worst(event: Event | None) -> None:
-            if event:
-                self.lanes.set_chart(
-                    LanesChart(explorer, event.warp, "" if event.mask == FULL_MASK else " (a divergent one)")
-                )
+        def chart(progress: Progress) -> LanesChart | None:
+            if warp is not None:
+                return LanesChart(explorer, warp, progress)
+            event = explorer.most_divergent(progress)
+            return event and LanesChart(explorer, event.warp, progress, " (a divergent one)" * (event.mask != FULL_MASK))
 
-        if warp is not None and (not shown or shown.warp != warp):
-            self._finding.cancel()
-            self.lanes.set_chart(LanesChart(explorer, warp), keep_window=True)
-        elif not shown:
-            self._finding.request(explorer.most_divergent, show_worst)
+        if not shown or warp not in (None, shown.warp):
+            self._charting.request(chart, partial(self.lanes.set_chart, keep_window=True))
+        else:
+            self._charting.cancel()
 
     def _select_worst(self) -> None:
         if explorer := self.subject.explorer:

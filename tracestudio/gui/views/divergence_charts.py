@@ -191,11 +191,13 @@ class LanesChart(Chart):
     y_title = "Lane"
     zooms_down = False
     closest = (160, 1000)
-    _MARKS, _LINES = -8, -5  # where these two rows start
+    _MARKS, _LINES = -9, -6  # where these two rows start
 
-    def __init__(self, explorer: Explorer, warp: int, why: str = "") -> None:
+    def __init__(self, explorer: Explorer, warp: int, progress: Progress, why: str = "") -> None:
         self.explorer, self.launch, self.warp, self.plane = explorer, explorer.launch, warp, explorer.warp_plane(warp)
-        self.extent = self.plane.extent._replace(top=self._MARKS)
+        whole = self.plane.complete(progress)
+        end = (np.flatnonzero(whole.values[COUNT, 0]).max(initial=0) + 1) * whole.cell[0]
+        self.extent = Window(0, min(end, self.plane.extent.right), self._MARKS, LANES)
         self.x_title = f"{wording.warp_name(self.launch, warp)}{why}: its lanes, step by step"
 
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
@@ -237,9 +239,14 @@ class LanesChart(Chart):
             sketch.legend = [*sketch.legend, Swatch("Guard false", guarded)]
         splits = runs.ends[records["flags"] & RunFlag.SPLIT != 0]
         joined = (masks[1:] & masks[:-1] != 0) & (masks[1:] & ~masks[:-1] != 0)
+        if (waited := np.flatnonzero(runs.waits)).size:
+            begins = runs.begins[waited] - runs.waits[waited]
+            ink = int(colors.mixed(rgb(palette.base), rgb(palette.category(6)), 0.3))
+            sketch.boxes(begins, runs.begins[waited], 0, LANES, ink)
+            sketch.legend = [*sketch.legend, Swatch("Barrier wait", ink)]
         for times, color, side in ((splits, split, -1), (runs.begins[1:][joined], met, 1)):
             if len(times) < sketch.view.width / 6:
-                sketch.boxes(times - pixel * (side < 0), 0, self._LINES, LANES, color)
+                sketch.boxes(times - pixel * (side < 0), -math.inf, self._LINES, LANES, color)
             ends = np.sort([times, times + side * 4 * pixel], axis=0)
             sketch.boxes(ends[0], ends[1], self._MARKS + 0.5, self._LINES, color)
         sketch.legend, sketch.note = [*sketch.legend, Swatch("Split", split), Swatch("Reconvergence", met)], ""

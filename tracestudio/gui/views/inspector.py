@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PySide6.QtCore import QEvent, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter
-from PySide6.QtWidgets import QFormLayout, QLabel, QSizePolicy, QStackedLayout, QWidget
+from PySide6.QtWidgets import QFormLayout, QLabel, QStackedLayout, QWidget
 
 from tracestudio.cuda.demangle import short_name
 from tracestudio.gui import widgets
@@ -151,6 +151,7 @@ class _Section(QWidget):
         super().__init__()
         self.form, self.values = QFormLayout(), dict[str, QLabel]()
         self.form.setVerticalSpacing(3)
+        self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         self.setLayout(widgets.column(widgets.label(title, "heading"), self.form, spacing=4))
 
     def fill(self, facts: Facts) -> None:
@@ -161,7 +162,6 @@ class _Section(QWidget):
             self.values = {name: widgets.label(wrap=True) for name in facts}
             for name, value in self.values.items():
                 value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-                value.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
                 value.setMinimumWidth(60)
                 value.setAlignment(Qt.AlignmentFlag.AlignTop)
                 self.form.addRow(heading := widgets.label(name, "muted"), value)

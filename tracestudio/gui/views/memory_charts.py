@@ -114,18 +114,14 @@ class AddressChart(Chart):
             note = "" if self.bands else "This launch made no memory accesses"
             sketch = Sketch(view, legend, note, raster.rough, hit=partial(self._hit, raster))
             sketch.picture(inks.take(sets * _SHADES + colors.log_shares(total, _SHADES)), raster.window)
-            self._name_bands(sketch)
+            self._part_bands(sketch)
             yield sketch
 
-    def _name_bands(self, sketch: Sketch) -> None:
+    def _part_bands(self, sketch: Sketch) -> None:
         view, shown = sketch.view, self._shown(sketch.view)
         if view.scale[1] >= 4:
             ys = np.arange(shown.start + 1, shown.stop)
             sketch.boxes(view.window.left, view.window.right, ys, ys, rgb(view.palette.muted))
-        for number in shown if view.scale[1] >= 48 else ():
-            band = self.bands[number]
-            text = f"{band.space.name.lower()}, {count(band.high - band.low, 'byte')}, {count(sum(band.requests), 'request')}"
-            sketch.caption(max(number, view.window.top), text, [(wording.band_name(band), rgb(view.palette.text))])
 
     def _hit(self, raster: Raster, x: float, y: float) -> Hit | None:
         if not (found := raster.at(x, y)) or not found[1][self.kinds].any() or y >= len(self.bands):
@@ -145,14 +141,23 @@ class AddressChart(Chart):
             cell, text, partial(_first_touch, self.explorer, (low, min(keys[1] + 1, band.high)), cell[:2], self.kinds)
         )
 
+    def y_headings(self, view: Viewport) -> Ticks:
+        down, headings = view.scale[1], []
+        for number in self._shown(view)[:: math.ceil(16 / down)]:
+            band, top = self.bands[number], max(number, view.window.top)
+            headings.append((number + 0.5 if down < 32 else top + 8 / down, wording.band_name(band)))
+        return headings
+
     def y_ticks(self, view: Viewport) -> Ticks:
         shown, down = self._shown(view), view.scale[1]
-        if down < 48:
-            return [(number + 0.5, wording.band_name(self.bands[number])) for number in shown[:: math.ceil(16 / down)]]
-        ticks = []
-        for number in shown:
+        ticks = [
+            (max(number, view.window.top) + 22 / down, self.bands[number].space.name.lower())
+            for number in (shown if down >= 32 else ())
+            if (number + 1 - view.window.top) * down >= 30
+        ]
+        for number in shown if down >= 48 else ():
             band, top, bottom = self.bands[number], max(number, view.window.top), min(number + 1, view.window.bottom)
-            low, high = (self.map.key_at(number, y) - band.origin for y in (top, bottom - 12 / down))
+            low, high = (self.map.key_at(number, y) - band.origin for y in (top + 30 / down, bottom - 12 / down))
             for offset in round_steps(low, high, (bottom - top) * down / 36, binary=True):
                 ticks.append((self.map.y_of(number, band.origin + offset) + 6 / down, f"+{offset:,}"))
         return ticks
@@ -183,7 +188,7 @@ class BufferChart(Chart):
         self.x_title = f"{wording.band_title(band)}: column, of {width:,} {band.dtype or '4-byte'} elements a row"
 
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
-        untouched, ramp = rgb(view.palette.grid), colors.heat(view.palette, 128, 0.15)
+        untouched, ramp = rgb(view.palette.grid), colors.heat(view.palette, 128, 0.22)
         for raster in self.plane.view(view.window, view.cells, progress):
             (across, down), (_, rows, columns) = raster.cell, raster.values.shape
             widths = np.diff((raster.window.left + np.arange(columns + 1) * across).clip(0, self.width))
@@ -194,7 +199,7 @@ class BufferChart(Chart):
             inks = ramp.take(colors.log_shares(density, len(ramp)))
             if most <= 1:
                 scale, inks = (
-                    Swatch("Accessed, at most once an element on average", int(ramp[0])),
+                    Swatch("Accessed once" if raster.cell == (1, 1) else "Accessed", int(ramp[0])),
                     np.full_like(inks, ramp[0]),
                 )
             legend = [Swatch("Untouched", untouched), scale]

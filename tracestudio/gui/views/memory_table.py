@@ -18,18 +18,18 @@ from tracestudio.trace.summary.listing import Filter, Listing, Row
 
 # Headings and widths in characters.
 _COLUMNS = {
-    "Position": 12,
-    "Block": 9,
+    "Position": 11,
+    "Block": 8,
     "Warp": 6,
     "Line": 6,
-    "Access": 17,
-    "First address": 20,
     "Lanes": 7,
     "Stride": 8,
-    "Cost": 22,
-    "Instruction": 30,
+    "Access": 16,
+    "Cost": 16,
+    "First address": 17,
+    "Instruction": 12,
 }
-_NUMBERS, _COST = (0, 1, 2, 3, 6, 7), 8
+_NUMBERS, _COST = range(6), 7
 _MOST_ROWS = 2**31 - 1  # of a scroll bar
 
 Line = tuple[Row, list[str], bool]  # with its cells, and whether it is wasteful
@@ -44,11 +44,11 @@ def _line(explorer: Explorer, row: Row) -> Line:
         wording.block_name(launch, row.warp // explorer.block_warps),
         str(row.warp % explorer.block_warps),
         str(launch.code.instructions[row.instruction].line),
-        f"{request.space.name.lower()} {request.kind.name.lower()} {request.size} B",
-        wording.address_name(explorer.addresses, request.space, int(active[0])) if len(active) else "",
         str(len(active)),
         "" if stride is None else f"{stride:,}",
-        count(cost, unit) + (f", {needed} needed" if cost > needed else ""),
+        f"{request.space.name.lower()} {request.kind.name.lower()} {request.size} B",
+        count(cost, unit) + (f" ({needed})" if cost > needed else ""),
+        wording.address_name(explorer.addresses, request.space, int(active[0])) if len(active) else "",
         wording.instruction_text(launch, row.instruction),
     ]
     return row, cells, cost > needed
@@ -78,6 +78,9 @@ class AccessTable(QWidget):
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         table.horizontalHeader().setStretchLastSection(True)
         for column, characters in enumerate(_COLUMNS.values()):
+            side = Qt.AlignmentFlag.AlignRight if column in _NUMBERS else Qt.AlignmentFlag.AlignLeft
+            if heading := table.horizontalHeaderItem(column):
+                heading.setTextAlignment(side)
             table.setColumnWidth(column, self.fontMetrics().horizontalAdvance("0" * characters))
         table.installEventFilter(self)
         table.viewport().installEventFilter(self)
@@ -122,7 +125,7 @@ class AccessTable(QWidget):
     def _adopt(self, found: tuple[Listing, int]) -> None:
         self.listing, row = found
         self.status.setText(
-            count(len(self.listing), "request") if len(self.listing) else "No access matches the filters"
+            count(len(self.listing), "request") + ". In brackets: the cost that would do." if len(self.listing) else "No access matches the filters"
         )
         self._turn_page()
         self.bar.setValue(min(row - self._page_rows // 2, _MOST_ROWS))

@@ -24,11 +24,11 @@ _REPLAYED = 2_000_000
 
 
 class Counter(NamedTuple):
-    """A track of curves over equal bins."""
+    """A track of curves over bins."""
 
     title: str
     unit: str
-    step: float
+    edges: NDArray[Any]
     curves: dict[str, NDArray[Any]]
     ceiling: float = 0  # else the greatest value
     stacked: bool = False
@@ -92,11 +92,12 @@ class TimeAxis:
         raster = self.explorer.planes["counters"].whole
         assert raster
         step, (issued, _), (threads, moved) = raster.cell[0], raster.values[COUNT], raster.values[THREADS]
-        steps = np.diff((np.arange(len(issued) + 1) * step).clip(0, self.schedule.extent.right))
+        edges = (np.arange(len(issued) + 1) * step).clip(0, self.schedule.extent.right)
+        steps = np.diff(edges)
         return [
-            Counter("Running warps", "warps", step, {"Running": issued / steps}),
-            Counter("Active lanes", "lanes a warp", step, {"Active": threads / np.maximum(issued, 1e-9)}, 32),
-            Counter("Global memory", "bytes a step", step, {"Requested": moved / steps}),
+            Counter("Running warps", "warps", edges, {"Running": issued / steps}),
+            Counter("Active lanes", "lanes a warp", edges, {"Active": threads / np.maximum(issued, 1e-9)}, 32),
+            Counter("Global memory", "bytes a step", edges, {"Requested": moved / steps}),
         ]
 
     def work_for(self, blocks: Integers, begin: float, end: float) -> float:
@@ -175,9 +176,9 @@ class CycleAxis(TimeAxis):
             ("Stalls", "Stall reasons", (), "warps", 0),
         ):
             if found := series.get(source):
-                step = float(found.x[1] - found.x[0]) if len(found.x) > 1 else self.schedule.extent.right
+                edges = np.append(found.x, max(found.x[-1] + 1, self._timing.metrics["cycles"].value))
                 curves = {name: np.asarray(y, float) for name, y in found.y.items() if name in names or not names}
-                tracks.append(Counter(title, unit, step, curves, ceiling, stacked=not names))
+                tracks.append(Counter(title, unit, edges, curves, ceiling, stacked=not names))
         return tracks
 
     def work_for(self, blocks: Integers, begin: float, end: float) -> float:

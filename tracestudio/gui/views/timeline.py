@@ -72,7 +72,7 @@ class LaunchChart(Chart):
         name, size = self.items[item]
         if item >= self.launches:
             return Hit(self._area(item), f"{name}\n{count(size, 'byte')}")
-        text = f"Launch {item}: {name}\n{count(size, 'warp instruction')}"
+        text = f"Launch {item + 1}: {name}\n{count(size, 'warp instruction')}"
         return Hit(self._area(item), text, lambda progress: {"launch": item})
 
     def y_ticks(self, view: Viewport) -> Ticks:
@@ -88,7 +88,7 @@ class TimelineView(ChartView):
         self.axis = choice(("Estimated cycles", "Instruction order"), self._change_axis, "The time axis")
         self.estimate = widgets.button("Estimate cycles", self._estimate)
         self.estimate.setToolTip("Run the timing model on this trace, for an axis in cycles with stalls")
-        self.measure = choice(("Fewest lanes", "Average lanes"), self.rebuild, "What the colours show")
+        self.measure = choice(("Average lanes", "Fewest lanes"), self.rebuild, "What the colours show")
         self.counters = QCheckBox("Counters")
         self.counters.setChecked(True)
         self.counters.toggled.connect(self.rebuild)
@@ -123,7 +123,7 @@ class TimelineView(ChartView):
         self.estimate.setVisible(not timed)
         with QSignalBlocker(self.axis):
             self.axis.setCurrentIndex(0 if self.subject.prefers_cycles else 1)
-        chart = TimelineChart(self.subject.axis, self.measure.currentIndex() == 1, self.counters.isChecked())
+        chart = TimelineChart(self.subject.axis, self.measure.currentIndex() == 0, self.counters.isChecked())
         self.canvas.set_chart(chart, keep_window=True)
 
     def _change_axis(self) -> None:

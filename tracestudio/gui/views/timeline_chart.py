@@ -32,7 +32,7 @@ class TimelineChart(Chart):
     selects_time = True
     closest = (260, 22)
 
-    def __init__(self, axis: TimeAxis, average: bool = False, counters: bool = True) -> None:
+    def __init__(self, axis: TimeAxis, average: bool = True, counters: bool = True) -> None:
         self.axis, self.schedule, self.explorer, self.average = axis, axis.schedule, axis.explorer, average
         self.track_rows = self.explorer.block_warps + 1
         self.sm_rows = self.track_rows * self.schedule.slots_per_sm
@@ -95,7 +95,8 @@ class TimelineChart(Chart):
         shown = sketch.view.window.within(self.extent)
         if self.sm_rows * sketch.view.scale[1] >= 4:
             ys = np.arange(math.ceil(shown.top / self.sm_rows), shown.bottom / self.sm_rows) * self.sm_rows
-            sketch.boxes(shown.left, shown.right, ys[ys > 0] - 1 / sketch.view.scale[1], 0, rgb(color))
+            ys = ys[ys > 0] - 1 / sketch.view.scale[1]
+            sketch.boxes(shown.left, shown.right, ys, ys, rgb(color))
         return sketch
 
     def _from_afar(self, view: Viewport) -> Sketch:
@@ -169,11 +170,15 @@ class TimelineChart(Chart):
         return Hit(area, text, lambda progress: parts_of(self.explorer.worst_in_blocks(block, block + 1, progress)))
 
     def y_ticks(self, view: Viewport) -> Ticks:
+        shown = view.window.within(self.extent)
+        rows = range(math.floor(shown.top), math.ceil(shown.bottom)) if view.scale[1] >= 13 else ()
+        return [(row + 0.5, f"warp {row % self.track_rows - 1}") for row in rows if row % self.track_rows]
+
+    def y_headings(self, view: Viewport) -> Ticks:
         shown, down = view.window.within(self.extent), view.scale[1]
         if down >= 13:
             rows = range(math.floor(shown.top), math.ceil(shown.bottom))
-            places = [(row, row // self.sm_rows, row % self.track_rows) for row in rows]
-            return [(row + 0.5, f"warp {place - 1}" if place else f"SM {sm}") for row, sm, place in places]
+            return [(row + 0.5, f"SM {row // self.sm_rows}") for row in rows if not row % self.track_rows]
         first, last = math.floor(shown.top / self.sm_rows), shown.bottom / self.sm_rows
         ticks = []
         for sm in round_steps(first, last, (last - first) * self.sm_rows * down / 20):

@@ -15,15 +15,15 @@ from tracestudio.gui.views.time_axis import Counter, TimeAxis
 from tracestudio.gui.views.timeline_warps import reason_color
 from tracestudio.trace.summary.raster import Window
 
-_TRACK_CATEGORIES = ((0, 3), (2,), (1, 5, 3))
+_TRACK_CATEGORIES = ((0, 3), (2,), (1, 0, 3))
 
 
 def _levels(counter: Counter, view: Viewport) -> NDArray[np.float64]:
     """For each curve and pixel, the mean of the bins under it."""
-    edges = (view.window.left + np.arange(math.ceil(view.width) + 1) / view.scale[0]) / counter.step
+    edges = view.window.left + np.arange(math.ceil(view.width) + 1) / view.scale[0]
     curves = np.array(list(counter.curves.values()), float)
-    sums = np.pad(curves.cumsum(axis=1), ((0, 0), (1, 0)))
-    return np.array([np.diff(np.interp(edges, np.arange(len(row)), row)) / np.diff(edges) for row in sums])
+    sums = np.pad((curves * np.diff(counter.edges)).cumsum(axis=1), ((0, 0), (1, 0)))
+    return np.array([np.diff(np.interp(edges, counter.edges, row)) / np.diff(edges) for row in sums])
 
 
 def _ceiling(counter: Counter) -> float:
@@ -76,11 +76,11 @@ def sketch_counters(axis: TimeAxis, view: Viewport, height: float) -> Sketch:
 
     def hit(x: float, y: float) -> Hit | None:
         counter = counters[min(int(y), len(counters) - 1)]
-        place = math.floor(x / counter.step)
+        place = int(np.searchsorted(counter.edges, x, "right")) - 1
         values = {name: curve[place] for name, curve in counter.curves.items() if 0 <= place < len(curve)}
         lines = [f"{name}: {short_number(value)} {counter.unit}" for name, value in values.items() if value]
         text = "\n".join([f"{counter.title} at {axis.unit} {x:,.0f}", *lines])
-        return Hit(Window(place * counter.step, (place + 1) * counter.step, 0, 1), text) if values else None
+        return Hit(Window(counter.edges[place], counter.edges[place + 1], 0, 1), text) if values else None
 
     sketch.hit = hit
     return sketch

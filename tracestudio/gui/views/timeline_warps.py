@@ -14,32 +14,19 @@ from tracestudio.gui.views.drawing.chart import count
 from tracestudio.gui.views.drawing.sketch import Colors, Hit, Ramp, Sketch, Swatch, rgb
 from tracestudio.gui.views.subject import parts_of
 from tracestudio.gui.views.time_axis import Integers, Stretches, TimeAxis
+from tracestudio.plugins.models.classes import classify
 from tracestudio.trace.code import StaticInstruction
 from tracestudio.trace.columns import LANES
 from tracestudio.trace.summary.lanes import spread
 from tracestudio.trace.summary.raster import Raster, Window
 
-KINDS = ("Memory", "Shared", "Control", "Sync", "Arithmetic")
+KINDS = ("Off-chip memory", "On-chip memory", "Control", "Synchronisation", "Arithmetic")
 _KIND_CATEGORIES = (1, 3, 2, 6, 4)
-_MEMORY = {"ld", "ldu", "st", "atom", "red", "cp", "tex", "tld4", "suld", "sust", "sured", "prefetch"}
-_CONTROL = {"bra", "brx", "call", "ret", "exit", "trap"}
-_SYNC = {"bar", "barrier", "mbarrier", "membar", "fence", "shfl", "vote", "match", "redux", "elect"}
 _INSTRUCTION_PIXELS, _LABEL_PIXELS, _SLICES = 4, 26, 5
 
 
 def kind_of(instruction: StaticInstruction) -> int:
-    opcode, modifiers = instruction.opcode, instruction.modifiers
-    if opcode in ("ldmatrix", "stmatrix") or (opcode in _MEMORY and any(m.startswith("shared") for m in modifiers)):
-        return 1
-    return (
-        0
-        if opcode in _MEMORY and "param" not in modifiers
-        else 2
-        if opcode in _CONTROL
-        else 3
-        if opcode in _SYNC
-        else 4
-    )
+    return KINDS.index(name) if (name := classify(instruction)) in KINDS else len(KINDS) - 1
 
 
 def reason_color(palette: Palette, reasons: tuple[str, ...], reason: int) -> int:
@@ -155,7 +142,7 @@ class WarpPainter:
             if (first := int(each.firsts[index])) not in names:
                 static = instructions[first]
                 full = ".".join((static.opcode, *static.modifiers))
-                names[first] = wording.instruction_text(self.launch, first), full, static.opcode
+                names[first] = wording.instruction_text(self.launch, first), full, full.rpartition(".")[0] or full, static.opcode
             labels.append((self._area(index), names[first], int(inks[index])))
         for index in (np.flatnonzero(each.waits * across >= 2 * _LABEL_PIXELS) + len(each)).tolist():
             labels.append((self._area(index), (self._wait_name(each.reasons[index - len(each)]),), int(inks[index])))

@@ -147,17 +147,20 @@ class Plane:
             self.paint(raster, index)
         return replace(raster, values=raster.values.astype(np.float32))
 
-    def view(self, window: Window, cells: Size, progress: Progress) -> Iterator[Raster]:
-        """What is at hand for the window and then, if that is too coarse, what the chunks give."""
+    def complete(self, progress: Progress) -> Raster:
         if self.whole is None:
             self.whole = self._filled(self.blank(), self.chunks_in(self.extent), progress)
+        return self.whole
+
+    def view(self, window: Window, cells: Size, progress: Progress) -> Iterator[Raster]:
+        """What is at hand for the window and then, if that is too coarse, what the chunks give."""
         cell, window = cell_size(window, cells, self.finest), window.within(self.extent)
 
         def coarseness(raster: Raster) -> float:
             return max(raster.cell[0] / cell[0], raster.cell[1] / cell[1], 1)
 
         covering = [each for each in list(self._recent) if each.window.holds(window)]
-        best = min(self.whole, *covering, key=coarseness) if covering else self.whole
+        best = min([self.complete(progress), *covering], key=coarseness)
         if coarseness(best) > 1:
             around = window.grown(0.25).within(self.extent)
             chunks = self.chunks_in(around)

@@ -14,6 +14,7 @@ from tracestudio.progress import Progress
 from tracestudio.trace.summary.explorer import Event
 from tracestudio.trace.summary.periods import Period
 from tracestudio.trace.summary.raster import Size, Window
+from tracestudio.trace.wording import counted
 
 Ticks = list[tuple[float, str]]
 
@@ -38,7 +39,7 @@ def short_number(value: float) -> str:
 
 
 def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+    return counted(round(float(number)), noun)
 
 
 class Chart(ABC):
@@ -78,6 +79,10 @@ class Chart(ABC):
         shown = view.window.within(self.extent)
         rows = round_steps(math.floor(shown.top), shown.bottom, shown.height * view.scale[1] / 18, binary=True)
         return [(row + 0.5, f"{row:,}") for row in rows]
+
+    def y_headings(self, view: Viewport) -> Ticks:
+        """Stronger labels, which displace ticks."""
+        return []
 
     def highlights(self, selection: Selection, event: Event | None) -> list[Window]:
         """Where the selection lies, the most exact place last."""

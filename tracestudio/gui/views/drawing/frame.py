@@ -43,13 +43,15 @@ class Frame:
         colors, plot, line = view.palette, self.plot, self.line
         painter.setFont(self.font)
         painter.setPen(QColor(colors.muted))
-        gutter, previous = plot.left() - _MARGIN - 2, -1e9
-        for y, text in self.chart.y_ticks(view):
-            middle = view.down(y)
-            if -line / 2 < middle < plot.height() + line / 2:
+        gutter, taken = plot.left() - _MARGIN - 2, list[float]()
+        for color, ticks in ((colors.text, self.chart.y_headings(view)), (colors.muted, self.chart.y_ticks(view))):
+            painter.setPen(QColor(color))
+            for y, text in ticks:
+                if not -2 < (middle := view.down(y)) < plot.height() + 2:
+                    continue
                 middle = min(max(middle, line / 2 - 3), plot.height() - line / 2 + 3)
-                if middle - previous >= line - 5:
-                    previous = middle
+                if all(abs(middle - other) >= line - 5 for other in taken):
+                    taken.append(middle)
                     self._text(painter, QRectF(4, plot.top() + middle - line / 2, gutter, line), text, _RIGHT)
         for track, title in enumerate(self.chart.header_titles):
             top = self.header.top() + track * self.track_height
