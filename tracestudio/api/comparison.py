@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from tracestudio.api.first_difference import Difference, first_difference
 from tracestudio.progress import Progress, silent
 from tracestudio.trace.launch import Launch, unravel
-from tracestudio.trace.wording import counted
 from tracestudio.trace.results import Metric, PerInstruction
 from tracestudio.trace.summary.lanes import active_lanes, source_lines
+from tracestudio.trace.wording import counted
 
 _EXACTLY_MATCHED_LINES = 3000
 
@@ -91,7 +91,10 @@ class Comparison:
 
 def _metrics(launch: Launch) -> dict[str, Metric]:
     named = {key: metric for result in launch.results.values() for key, metric in result.metrics.items()}
-    return {key: named.get(key) or Metric(value, key.replace("_", " ").capitalize()) for key, value in launch.metrics.items()}
+    return {
+        key: named.get(key) or Metric(value, key.replace("_", " ").capitalize())
+        for key, value in launch.metrics.items()
+    }
 
 
 def _measures(launch: Launch, progress: Progress) -> dict[str, PerInstruction]:
@@ -116,7 +119,9 @@ class _Lines:
     def __init__(self, launch: Launch) -> None:
         code = launch.code
         lines, self.places = source_lines(code)
-        texts = {file: (code.sources.get(file, "") if file else code.ptx).split("\n") for file in {file for file, _ in lines}}
+        texts = {
+            file: (code.sources.get(file, "") if file else code.ptx).split("\n") for file in {file for file, _ in lines}
+        }
         self.files = [PureWindowsPath(file or code.module).name for file, _ in lines]
         self.numbers = [line for _, line in lines]
         self.texts = [" ".join("".join(texts[file][max(line - 1, 0) : line]).split()) for file, line in lines]
@@ -165,13 +170,20 @@ def _line_changes(baseline: Launch, current: Launch, progress: Progress) -> dict
 
 def _verdict(current: Launch, first: Difference | None, recorded: bool) -> str:
     if not first:
-        return "Every event is the same." if recorded else "The events were not recorded alike, so they are not compared."
+        return (
+            "Every event is the same." if recorded else "The events were not recorded alike, so they are not compared."
+        )
     where = ""
     if event := first.current:
-        static, (block, warp) = current.code.instructions[event.instruction], divmod(event.warp, current.warps_per_block)
+        static, (block, warp) = (
+            current.code.instructions[event.instruction],
+            divmod(event.warp, current.warps_per_block),
+        )
         file = PureWindowsPath(static.file or current.code.module).name
         where = f", at {file}:{static.line} in warp {warp} of block {unravel(block, current.grid)}"
-    return f"The first event that differs comes after {counted(first.position, 'warp instruction')}{where}: {first.cause}."
+    return (
+        f"The first event that differs comes after {counted(first.position, 'warp instruction')}{where}: {first.cause}."
+    )
 
 
 def compare(baseline: Launch, current: Launch, progress: Progress = silent) -> Comparison:
@@ -183,4 +195,6 @@ def compare(baseline: Launch, current: Launch, progress: Progress = silent) -> C
     }
     recorded = bool(len(baseline.chunks) and len(current.chunks)) and baseline.block_step == current.block_step
     first = first_difference(baseline, current, progress) if recorded else None
-    return Comparison(metrics, _line_changes(baseline, current, progress), first, recorded, _verdict(current, first, recorded))
+    return Comparison(
+        metrics, _line_changes(baseline, current, progress), first, recorded, _verdict(current, first, recorded)
+    )

@@ -90,7 +90,9 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
             if (unequal := was != now).any():
                 event = int(unequal.any(axis=0).argmax())
                 events = read_event(old, position + event), read_event(new, position + event)
-                return Difference(position + event, _cause(int(unequal[:, event].argmax()), *launches, *events), *events)
+                return Difference(
+                    position + event, _cause(int(unequal[:, event].argmax()), *launches, *events), *events
+                )
         position = min(ends)
         chunks = [next(streams[side], None) if ends[side] == position else chunks[side] for side in range(2)]
     if not any(chunks):

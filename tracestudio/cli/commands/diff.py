@@ -42,7 +42,9 @@ def _pairs(arguments: argparse.Namespace, old_count: int, new_count: int) -> lis
 
 
 def _describe(index: int, old: Launch, new: Launch, found: Comparison, full: bool) -> Iterator[str]:
-    yield f"launch {index}: {short_name(new.kernel)}" + f", against {short_name(old.kernel)}" * (old.kernel != new.kernel)
+    yield f"launch {index}: {short_name(new.kernel)}" + f", against {short_name(old.kernel)}" * (
+        old.kernel != new.kernel
+    )
     if changed := [each for each in found.metrics.values() if each.differs]:
         names = [each.title for each in changed]
         yield from ("", *(f"  {line}" for line in table({"metric": names} | change_columns(changed), len(changed))))
@@ -64,7 +66,9 @@ def _plain(pair: tuple[int, int], found: Comparison) -> dict[str, Any]:
         "differs": found.differs,
         "metrics": {key: values(change) for key, change in found.metrics.items()},
         "lines": {
-            measure: [{"file": r.file, "line": r.line, "baseline_line": r.baseline_line} | values(r.change) for r in rows]
+            measure: [
+                {"file": r.file, "line": r.line, "baseline_line": r.baseline_line} | values(r.change) for r in rows
+            ]
             for measure, rows in found.lines.items()
         },
         "events_compared": found.events_compared,

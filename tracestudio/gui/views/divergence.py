@@ -62,7 +62,9 @@ class DivergenceView(ChartView):
             if warp is not None:
                 return LanesChart(explorer, warp, progress)
             event = explorer.most_divergent(progress)
-            return event and LanesChart(explorer, event.warp, progress, " (a divergent one)" * (event.mask != FULL_MASK))
+            return event and LanesChart(
+                explorer, event.warp, progress, " (a divergent one)" * (event.mask != FULL_MASK)
+            )
 
         if not shown or warp not in (None, shown.warp):
             self._charting.request(chart, partial(self.lanes.set_chart, keep_window=True))

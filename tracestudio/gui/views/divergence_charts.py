@@ -278,7 +278,7 @@ class LanesChart(Chart):
         if not (found := raster.at(x, y)) or not found[1][COUNT]:
             return None
         (cell, values), lane = found, int(y)
-        text = f"{self._lane_name(lane)}\nActive in {values[THREADS] / LANES:,.0f} of {count(values[COUNT], 'instruction')}"
+        text = f"{self._lane_name(lane)}\nActive in {values[THREADS] / LANES:,.0f} of {count(values[COUNT], 'step')}"
         own = cell._replace(top=self.warp, bottom=self.warp + 1)
         return Hit(cell, text, lambda progress: parts_of(self.explorer.worst_event("steps", own, progress), lane))
 

@@ -179,7 +179,8 @@ class RequestDiagram(QWidget):
             return ""
         if (address := int(request.addresses[lane])) == -1:
             return f"Lane {lane}\nInactive"
-        return f"Lane {lane}\n{wording.address_name(self.subject.explorer.addresses, request.space, address)}\n{address:#x}"
+        name = wording.address_name(self.subject.explorer.addresses, request.space, address)
+        return f"Lane {lane}\n{name}\n{address:#x}"
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self._pointer = event.position()

@@ -125,7 +125,9 @@ class AccessTable(QWidget):
     def _adopt(self, found: tuple[Listing, int]) -> None:
         self.listing, row = found
         self.status.setText(
-            count(len(self.listing), "request") + ". In brackets: the cost that would do." if len(self.listing) else "No access matches the filters"
+            count(len(self.listing), "request") + ". In brackets: the cost that would do."
+            if len(self.listing)
+            else "No access matches the filters"
         )
         self._turn_page()
         self.bar.setValue(min(row - self._page_rows // 2, _MOST_ROWS))

@@ -142,7 +142,12 @@ class WarpPainter:
             if (first := int(each.firsts[index])) not in names:
                 static = instructions[first]
                 full = ".".join((static.opcode, *static.modifiers))
-                names[first] = wording.instruction_text(self.launch, first), full, full.rpartition(".")[0] or full, static.opcode
+                names[first] = (
+                    wording.instruction_text(self.launch, first),
+                    full,
+                    full.rpartition(".")[0] or full,
+                    static.opcode,
+                )
             labels.append((self._area(index), names[first], int(inks[index])))
         for index in (np.flatnonzero(each.waits * across >= 2 * _LABEL_PIXELS) + len(each)).tolist():
             labels.append((self._area(index), (self._wait_name(each.reasons[index - len(each)]),), int(inks[index])))
