@@ -93,7 +93,8 @@ def _add_block(steps: range, factors: Factors, c: Value, to: Type) -> Value:
     exact = (total.to(F64) + aligned(fraction, exponent).to(F64)) * (1023 - shift.to(S64) << 52).view(F64)
     exact = select(is_finite(special), exact, special.to(F64))  # which also drops all that infinities spoiled
     if to is F16:
-        return encode(exact, F16)
+        rounded = encode(exact, F16)
+        return select(rounded == 0x8000, 0, rounded)
     return loose(select(magnitude(exact) < 2.0**128, raw(narrow(exact, "rz")), (exact * math.inf).to(F32)))
 
 
@@ -113,11 +114,9 @@ def _floating(product: Product, depth: int, factors: Factors, c: Value) -> Value
             )  # type: ignore[misc]
         return half.arithmetic(total, c, "add") if to is F16 else total + decode(c)
     else:
-        total = c
+        total = c if to is F16 else decode(c)
         for start in range(0, depth, product.block):
-            total = _add_block(
-                range(start, min(depth, start + product.block)), factors, total, to if c.type is F16 else F32
-            )
+            total = _add_block(range(start, min(depth, start + product.block)), factors, total, total.type)
     return encode(total, F16) if to is F16 and total.type is F32 else total
 
 

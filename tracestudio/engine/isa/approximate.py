@@ -14,8 +14,8 @@ from tracestudio.engine.definition import instruction
 from tracestudio.engine.isa import floating
 from tracestudio.engine.isa.formats import decode, elementwise, encode
 from tracestudio.engine.isa.groups import BF16S, F16S, HALVES
-from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, bits, choose, flush, fused, is_nan, magnitude
-from tracestudio.ptx.types import F32, F64, S32
+from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, bits, choose, flush, fused, is_nan, magnitude, square_root
+from tracestudio.ptx.types import F16, F32, F64, S32
 
 # Least-squares fits at Chebyshev nodes, from the constant term up.
 _EXP2 = (1, 0.6931472, 0.2402265, 0.05550357, 0.009618057, 0.0013390867, 0.00015461448)  # 2^x, |x| <= 1/2
@@ -82,7 +82,13 @@ def tanh(a: Value) -> Value:
 @instruction("{operation}.approx.{type} d, a", operation=("ex2",), type=F16S)
 @instruction("{operation}.approx.ftz.{type} d, a", operation=("ex2",), type=BF16S)
 def of_halves(a: Value, operation: str, ftz: bool = False) -> Value:
-    return elementwise(lambda a: encode(tanh(decode(a)) if operation == "tanh" else ex2(decode(a), ftz), a.type), a)
+    """Results are cut off, but one that is too large is infinite."""
+
+    def one(a: Value) -> Value:
+        result = tanh(decode(a)) if operation == "tanh" else ex2(decode(a), ftz)
+        return encode(choose(result >= 2.0**16, math.inf, result) if a.type is F16 else result, a.type, "rz")
+
+    return elementwise(one, a)
 
 
 @instruction("rcp.approx{.ftz}.{type} d, a", type=_SINGLE)
@@ -92,13 +98,13 @@ def rcp(a: Value, ftz: bool) -> Value:
 
 @instruction("sqrt.approx{.ftz}.{type} d, a", type=_SINGLE)
 def sqrt(a: Value, ftz: bool) -> Value:
-    return intrinsic("sqrt", flush(a, ftz))
+    return square_root(flush(a, ftz), "rn")
 
 
 @instruction("rsqrt.approx{.ftz}.{type} d, a", type=_SINGLE)
 @instruction("rsqrt.approx.{type} d, a", type=("f64",))
 def rsqrt(a: Value, ftz: bool = False) -> Value:
-    return 1 / sqrt(a, ftz)
+    return 1 / intrinsic("sqrt", flush(a, ftz))
 
 
 @instruction("{operation}.approx.ftz.{type} d, a", operation=("rcp", "rsqrt"), type=("f64",))
@@ -106,7 +112,7 @@ def of_upper_word(a: Value, operation: str) -> Value:
     """Only the upper 32 bits of the operand count, and only those of the result are set."""
     upper = flush((bits(a) >> 32 << 32).view(F64))
     result = flush(1 / upper) if operation == "rcp" else rsqrt(upper)
-    return (select(is_nan(result), 0x7FFFFFFF, bits(result) + (1 << 31) >> 32) << 32).view(F64)
+    return (select(is_nan(result), 0x7FFFFFFF, bits(result) >> 32) << 32).view(F64)
 
 
 @instruction("div.{mode}{.ftz}.{type} d, a, b", mode=("approx", "full"), type=_SINGLE)

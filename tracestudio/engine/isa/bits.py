@@ -83,6 +83,11 @@ def _ones(like: Value, count: Value) -> Value:
     return ~(like.like(-1) << count)
 
 
+def _position(a: Value, operand: Value) -> Value:
+    """The manual keeps 8 bits of a field's position and length; the GPU does so only for 32-bit fields."""
+    return operand & 0xFF if a.type.bits == 32 else operand
+
+
 def _limited(count: Value, mode: str) -> Value:
     return count if mode == "clamp" else count & 31
 
@@ -95,7 +100,7 @@ def bfind(a: Value, shiftamt: bool) -> Value:
 
 @instruction("bfe.{type} d, a, b:u32, c:u32", type=_WIDE_INTEGERS)
 def bfe(a: Value, b: Value, c: Value) -> Value:
-    return _extend(a >> (b & 0xFF), c & 0xFF)
+    return _extend(a >> _position(a, b), _position(a, c))
 
 
 def _extend(a: Value, length: Value) -> Value:
@@ -108,8 +113,8 @@ def _extend(a: Value, length: Value) -> Value:
 
 @instruction("bfi.{type} f, a, b, c:u32, d:u32", type=("b32", "b64"))
 def bfi(a: Value, b: Value, c: Value, d: Value) -> Value:
-    mask = _ones(a, d & 0xFF) << (c & 0xFF)
-    return a << (c & 0xFF) & mask | b & ~mask
+    mask = _ones(a, _position(a, d)) << _position(a, c)
+    return a << _position(a, c) & mask | b & ~mask
 
 
 @instruction("szext.{mode}.{type} d, a, b:u32", mode=_MODES, type=("u32", "s32"))

@@ -58,6 +58,7 @@ _SET = "set.{relation}{.join}{.ftz}.{to}.{type} d:to, a, b, c:pred?"
 @instruction(_SET, to=("f16x2", "u32", "s32"), type=("f16x2",), **_CHOICES)
 @instruction(_SET, to=("bf16x2", "u32", "s32"), type=("bf16x2",), **_CHOICES)
 def set_(a: Value, b: Value, c: Value | None, to: Type, relation: str, join: str | None, ftz: bool) -> Value:
+    require(not (ftz and to.name == "bf16"), ".ftz does not go with .bf16")
     answers = _join(_compare(a, b, relation, ftz), join, c)
     true = FORMATS[element_of(to).name].one if to.kind in "fx" else -1
     part = to.unsigned.resized(to.bits // len(answers))

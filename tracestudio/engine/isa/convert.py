@@ -5,9 +5,9 @@ from __future__ import annotations
 from tracestudio.engine.codegen.value import Value, cast, intrinsic, maximum, minimum, pack, select
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import formats
-from tracestudio.engine.isa.formats import decode, element_of, encode, unpack
+from tracestudio.engine.isa.formats import FORMATS, decode, element_of, encode, unpack
 from tracestudio.engine.isa.groups import FLOATS, INTEGERS, ROUNDINGS
-from tracestudio.engine.isa.rounding import flush, from_integer, is_nan, loose, narrow, raw, saturate
+from tracestudio.engine.isa.rounding import bits, flush, from_integer, is_nan, loose, narrow, raw, saturate
 from tracestudio.ptx.types import BF16, F16, F32, F64, S32, U32, Type
 
 _INTEGERS = ("u8", "s8", *INTEGERS)
@@ -33,6 +33,14 @@ def truncate(a: Value, to: Type) -> Value:
 def _check(to: Type, type: Type, ftz: bool, sat: bool) -> None:
     require(not ftz or F32 in (to, type), ".ftz needs an .f32 source or destination")
     require(not sat or BF16 not in (to, type), ".sat does not go with .bf16")
+    require(BF16 not in (to, type) or 8 not in (to.bits, type.bits), ".bf16 does not go with 8-bit integers")
+
+
+def _shorten_nan(nan: Value, to: Type) -> Value:
+    """An f64 NaN keeps its sign and the top of its payload."""
+    format, word = FORMATS[to.name], bits(nan)
+    quiet = format.largest + 1 | 1 << format.fraction_bits - 1
+    return (word >> 48 & format.sign | word >> 52 - format.fraction_bits & format.nan | quiet).to(to)
 
 
 @instruction("cvt{.sat}.{to}.{type} d:to, a", to=_INTEGERS, type=_INTEGERS)
@@ -69,16 +77,17 @@ def between_floats(a: Value, to: Type, rounding: str | None, ftz: bool, sat: boo
         require(rounding not in ROUNDINGS, f".{rounding} needs a narrowing conversion")
     else:
         require(rounding is None or (rounding in ROUNDINGS and BF16 in (to, type)), f".{rounding} has no place here")
-    if to is type and not (rounding or ftz or sat):
+    if to is type and to.is_float and not (rounding or ftz or sat):
         return a
     number = flush(decode(a), ftz and type in (F32, BF16) and to is not F16)
     if rounding in _TO_WHOLE:
         number = intrinsic(_TO_WHOLE[rounding], number)
     number = saturate(number, sat)
     if not to.is_float:
-        return encode(number, to, rounding if rounding in ROUNDINGS else "rn")
+        rounded = encode(number, to, rounding if rounding in ROUNDINGS else "rn")
+        return select(is_nan(number), _shorten_nan(number, to), rounded) if type is F64 else rounded
     if to is F64:
-        return number.to(F64)
+        return loose(number, ftz).to(F64)
     if type is F64:
         return flush(narrow(number, rounding), ftz)
     return loose(number, type is not BF16 or ftz)
@@ -94,7 +103,7 @@ def shorten(a: Value, to: Type, rounding: str, satfinite: bool, relu: bool = Fal
         word = a.view(U32)
         size = word & 0x7FFFFFFF
         rounded = select(size < 0x7F800000, word + 0x1000, word) & ~0x1FFF
-        overflows = (rounded & 0x7FFFFFFF) == 0x7F800000
+        overflows = (rounded & 0x7FFFFFFF) >= 0x7F800000
         return (select(overflows, rounded - 0x2000, rounded) if satfinite else rounded).view(to)
     return encode(formats.relu(a, relu), to, rounding, satfinite)
 

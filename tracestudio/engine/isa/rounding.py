@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from tracestudio.engine.codegen.value import Operand, Value, constant, intrinsic, maximum, minimum, select
-from tracestudio.ptx.types import F32, F64, S64, U64, Type
+from tracestudio.ptx.types import F32, F64, S64, U32, U64, Type
 
 SMALLEST_NORMAL = {F32: 2.0**-126, F64: 2.0**-1022}
 
@@ -166,6 +166,8 @@ def divide(a: Value, b: Value, rounding: str | None) -> Value:
 
 def square_root(a: Value, rounding: str | None) -> Value:
     nearest = intrinsic("sqrt", a)
+    if a.type is F32:  # LLVM would take the later choice of a NaN for the root's own, and drop it
+        nearest = loose((bits(nearest) | -(a < 0).to(U32)).view(F32))
     if rounding in (None, "rn"):
         return nearest
     if a.type is F32:

@@ -1,4 +1,7 @@
-"""Video instructions: integer arithmetic on selected bytes and half-words."""
+"""Video instructions: integer arithmetic on selected bytes and half-words.
+
+The H100 builds the scalar ones from other instructions, and departs from the manual's pseudocode. These follow the GPU.
+"""
 
 from __future__ import annotations
 
@@ -37,18 +40,16 @@ def _selected(a: Value, selector: str | None) -> Value:
     return (a << 32 - start - width >> 32 - width).to(S64)
 
 
-def _finish(result: Value, c: Value | None, to: Type, sat: bool, secondary: str | None, merge: str | None) -> Value:
+def _finish(result: Value, c: Value | None, to: Type, secondary: str | None, merge: str | None) -> Value:
     require(not (secondary and merge), "a secondary operation does not go with a merge")
     require((c is not None) == bool(secondary or merge), "a fourth operand goes with a secondary operation or a merge")
-    start, width = _field(merge)
-    if sat:
-        result = clamp(result, to.resized(width).minimum, to.resized(width).maximum)
     if c is None:
         return result.to(U32)
     if secondary:
-        return _OPERATIONS[secondary](result, c.view(to).to(S64)).to(U32)
+        return _OPERATIONS[secondary](result.view(to.wide), c.view(to).to(to.wide)).to(U32)
+    start, width = _field(merge)
     mask = (1 << width) - 1 << start
-    return result.to(U32) << start & mask | c & ~mask
+    return result.to(U32) << (0 if merge == "h1" else start) & mask | c & ~mask  # .h1 takes the result's upper half
 
 
 @instruction(
@@ -68,7 +69,13 @@ def scalar(
     suffixes: dict[str, str],
 ) -> Value:
     result = _OPERATIONS[operation[1:]](_selected(a, suffixes.get("a")), _selected(b, suffixes.get("b")))
-    return _finish(result, c, to, sat, secondary, suffixes.get("d"))
+    if sat and "d" in suffixes:  # a negative result gives the largest number too
+        result = minimum(result.view(U64), to.resized(_field(suffixes["d"])[1]).maximum)
+    elif sat:
+        result = clamp(result, to.minimum, to.maximum) if to.is_signed else maximum(result, 0)
+    if operation in ("vadd", "vsub"):
+        result = result.to(S32).to(S64)
+    return _finish(result, c, to, secondary, suffixes.get("d"))
 
 
 @instruction(
@@ -91,7 +98,10 @@ def shift(
 ) -> Value:
     a, count = _selected(a, suffixes.get("a")), _selected(b, suffixes.get("b"))
     count = minimum(count, 32) if mode == "clamp" else count & 31
-    return _finish(a << count if operation == "vshl" else a >> count, c, to, sat, secondary, suffixes.get("d"))
+    result = a << count if operation == "vshl" else a >> count
+    if sat:  # of a 34-bit result, to a whole word even before a merge
+        result = clamp(result << 30 >> 30, to.minimum, to.maximum).to(S32).to(S64)
+    return _finish(result, c, to, secondary, suffixes.get("d"))
 
 
 @instruction(
@@ -102,7 +112,7 @@ def shift(
 )
 def vset(a: Value, b: Value, c: Value | None, relation: str, secondary: str | None, suffixes: dict[str, str]) -> Value:
     holds = ORDERED[relation](_selected(a, suffixes.get("a")), _selected(b, suffixes.get("b")))
-    return _finish(holds.to(S64), c, U32, False, secondary, suffixes.get("d"))
+    return _finish(holds.to(S64), c, a.type, secondary, suffixes.get("d"))
 
 
 @instruction(f"vmad.{{to}}.{{left}}.{{right}}{{.po}}{{.sat}}{{.scale}} {_OPERANDS}", scale=("shr7", "shr15"), **_TYPES)
@@ -113,10 +123,12 @@ def vmad(
     require(not (po and negated) and not (minus_product and minus_c), "these operands cannot be negated together")
     require(suffixes.keys() <= {"a", "b"}, "only the factors take selectors")
     signed = a.type.is_signed or b.type.is_signed or minus_product or minus_c
-    product = _selected(a, suffixes.get("a")) * _selected(b, suffixes.get("b"))
-    addend = (~c if minus_c else c).view(S32 if signed else U32).to(S64)
-    total = ((-product if minus_product else product) + addend + int(po or minus_c)).view(S64 if signed else U64)
-    total = total >> int(scale[3:]) if scale else total
+    # Whole words count as signed, whatever their type.
+    product = _selected(a, suffixes.get("a")).to(S32).to(S64) * _selected(b, suffixes.get("b")).to(S32).to(S64)
+    addend = (~c if minus_c else c).view(S32).to(S64)
+    total = (-product if minus_product else product) + addend + int(po or minus_c)
+    if scale:
+        total = total.view(S64 if signed else U64) >> int(scale[3:])
     limits = S32 if signed else U32
     return (clamp(total, limits.minimum, limits.maximum) if sat else total).to(U32)
 
