@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import html
 from typing import Any
 
@@ -14,6 +15,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from tracestudio.gui import formatting, theme
 from tracestudio.gui.widgets import column, label, row, tip
+from tracestudio.trace import wording
 from tracestudio.trace.results import Heatmap, Series
 
 _MOST_BARS = 2000
@@ -22,7 +24,8 @@ _MOST_BARS = 2000
 class _Axis(pg.AxisItem):
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         if self.logMode:
-            return [formatting.short(10**value) if abs(value - round(value)) < 1e-9 else "" for value in values]
+            marked = (1,) if abs(self.range[1] - self.range[0]) > 2 else (1, 2, 5)
+            return [formatting.short(10**each) * (round(10 ** (each % 1 + 1e-9), 3) in marked) for each in values]
         texts = [formatting.short(value if abs(value) > spacing * 1e-6 else 0) for value in values]
         return texts if len(set(texts)) == len(texts) else [f"{value:,.12g}" for value in values]
 
@@ -87,7 +90,7 @@ def _named_bars(series: Series, colors: theme.Palette) -> Plot:
 
 def _describe(series: Series, index: int) -> str:
     values = {series.x_label or "At": series.x[index]} | {name: each[index] for name, each in series.y.items()}
-    return "\n".join(f"{name}: {formatting.number(value)}" for name, value in values.items() if value == value)
+    return "\n".join(f"{name}: {wording.number(value)}" for name, value in values.items() if value == value)
 
 
 def _curves(series: Series, colors: theme.Palette, zoomable: bool) -> Plot:
@@ -128,6 +131,7 @@ def _legend(names: list[str], colors: theme.Palette) -> Any:
 
 
 def series_chart(series: Series, colors: theme.Palette, zoomable: bool = False) -> QWidget:
+    series = dataclasses.replace(series, y={name: y for name, y in series.y.items() if np.isfinite(_finite(y)).any()})
     if not series.y:
         return label("No data", "muted")
     named = np.asarray(series.x).dtype.kind in "OUS"
@@ -164,7 +168,7 @@ def heatmap_chart(heatmap: Heatmap, colors: theme.Palette, zoomable: bool = Fals
     def explain(x: float, y: float) -> str:
         if not (0 <= y < values.shape[0] and 0 <= x < values.shape[1]):
             return ""
-        value = formatting.with_unit(formatting.number(values[int(y), int(x)]), heatmap.unit)
+        value = wording.with_unit(wording.number(values[int(y), int(x)]), heatmap.unit)
         return f"{heatmap.y_label or 'row'} {int(y)}, {heatmap.x_label or 'column'} {int(x)}: {value}"
 
     plot.explain_points(explain)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QProgressBar, QStatusBar
+from PySide6.QtWidgets import QDockWidget, QFrame, QProgressBar, QStatusBar, QToolButton
 
 from tracestudio.errors import KernelError, SourceError
 from tracestudio.gui import formatting
 from tracestudio.gui.forms.fields import tool
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Task, explain
-from tracestudio.gui.widgets import button, label, row, tip
+from tracestudio.gui.widgets import button, label, row, set_role, tip
 
 _BANNER_LINES = 6
 
@@ -22,20 +23,26 @@ class Banner(QFrame):
 
     def __init__(self, studio: Studio) -> None:
         super().__init__()
-        self.setProperty("role", "banner")
         self.studio, self.text = studio, label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.text.setMinimumWidth(1)
         self._jump: Callable[[], None] = lambda: None
         self.link = button("Show the line", lambda: self._jump(), "link")
         layout = row(self.link, tool("close", "Dismiss", self.hide), margin=7, spacing=10)
+        self.text.setIndent(6)
         layout.insertWidget(0, self.text, 1)
         self.setLayout(layout)
         self.hide()
         studio.error_raised.connect(self.show_error)
 
     def show_error(self, error: BaseException) -> None:
-        self.say(explain(error))
+        job = self.studio.project.job
+        self.say(
+            explain(error).replace(f"{job.source.parent}{os.sep}", "")
+            if job and job.source.parent.name
+            else explain(error),
+            "error",
+        )
         if isinstance(error, KernelError) and self.studio.trace:
             launch = len(self.studio.trace.launches) - 1
             self._jump = lambda: self.studio.show_finding(error.finding, launch)
@@ -44,7 +51,8 @@ class Banner(QFrame):
             self._jump = lambda: self.studio.show_line(error.file, error.line)
             self.link.show()
 
-    def say(self, message: str) -> None:
+    def say(self, message: str, role: str = "notice") -> None:
+        set_role(self, f"{role} banner")
         lines = message.splitlines()
         self.text.setText("\n".join(lines[:_BANNER_LINES] + ["…"] * (len(lines) > _BANNER_LINES))[:1500])
         self.text.setToolTip(tip(message[:6000]) * (len(lines) > _BANNER_LINES))
@@ -66,6 +74,18 @@ class StatusBar(QStatusBar):
         self._show_latest()
         studio.task_started.connect(self._watch)
         studio.message_posted.connect(lambda text: self.showMessage(formatting.heading(text)))
+
+    def add_switch(self, dock: QDockWidget) -> None:
+        """A button that brings a dock to the front, or closes it if it is there."""
+
+        def turn(on: bool) -> None:
+            dock.setVisible(on)
+            dock.raise_()
+
+        switch = QToolButton(text=dock.windowTitle(), checkable=True)
+        switch.clicked.connect(turn)
+        dock.visibilityChanged.connect(switch.setChecked)
+        self.addPermanentWidget(switch)
 
     def _watch(self, task: Task) -> None:
         self.tasks.append(task)

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from tracestudio.api import examples, runs
+from tracestudio.api.programs import is_program
+from tracestudio.api.settings import default_generators
 from tracestudio.errors import Error
-from tracestudio.gui.forms.options import default_generators
 from tracestudio.gui.survey import first_launch
 from tracestudio.io.launch_file import LaunchFile, Program, read_launch_file
 from tracestudio.progress import Progress
 
 _TRACE_SUFFIXES = (".tstrace", ".txt")  # MacSim's kernel_config.txt
+
+
+def _usual_generators() -> dict[str, dict[str, Any]]:
+    """The overview shows occupancy too."""
+    return default_generators() | {"occupancy": {}}
 
 
 def resolve(path: Path) -> Path:
@@ -30,10 +37,10 @@ def read(path: Path, progress: Progress) -> runs.Trace | LaunchFile:
         job = read_launch_file(path)
         # Without any generator the overview and the heat columns would be empty.
         if not job.generators or path.is_relative_to(examples.FOLDER):
-            job.generators = default_generators() | job.generators
+            job.generators = _usual_generators() | job.generators
+        if path.is_relative_to(examples.FOLDER):  # which are small enough for the timeline to get its cycles
+            job.generators.setdefault("timing", {})
         return job
-    from tracestudio.api.programs import is_program
-
-    job = LaunchFile(path, generators=default_generators())
+    job = LaunchFile(path, generators=_usual_generators())
     job.program, job.launches = (Program(), []) if is_program(path) else (None, [first_launch()])
     return job

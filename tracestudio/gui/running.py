@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from tracestudio.errors import Cancelled, SourceError
-from tracestudio.gui import formatting
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Task
 from tracestudio.progress import Progress
+from tracestudio.trace import wording
 
 if TYPE_CHECKING:
     from tracestudio.api.jobs import Outcome
@@ -87,9 +87,11 @@ class Runner(QObject):
         if self._printed:
             studio.view_requested.emit("output")
         self.finished.emit()
-        launches = formatting.counted(len(outcome.trace.launches), "launch")
+        launches = wording.counted(len(outcome.trace.launches), "launch")
         status = f"; the program ended with status {outcome.status}" if studio.console is not None else ""
         studio.message_posted.emit(f"Ran {launches} in {self.seconds:.2f} s{status}")
+        if outcome.notes and studio.console is None:
+            studio.notice_posted.emit("\n".join(outcome.notes))
         if type(outcome.error) is Cancelled:
             studio.message_posted.emit("Cancelled; the trace holds what ran")
         elif outcome.error:

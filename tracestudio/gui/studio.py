@@ -68,6 +68,7 @@ class Studio(QObject):
     gutter_menu_requested = Signal(str, int, QPoint)  # a Place, and where on the screen
     task_started = Signal(object)  # a Task for the status bar
     message_posted = Signal(str)  # a line for the status bar
+    notice_posted = Signal(str)  # text for the banner
     error_raised = Signal(object)  # an exception to show to the user
 
     def __init__(self) -> None:

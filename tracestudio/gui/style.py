@@ -57,12 +57,13 @@ def apply(application: QApplication, colors: Palette) -> None:
 
 @functools.cache
 def icon(name: str, color: str) -> QIcon:
-    drawing = (ICONS / f"{name}.svg").read_text(encoding="utf-8").replace(NEUTRAL, color)
-    made = QIcon()
-    for side in (16, 32, 48):
-        pixmap = QPixmap()
-        pixmap.loadFromData(drawing.replace("<svg ", f'<svg width="{side}" height="{side}" ').encode())
-        made.addPixmap(pixmap)
+    drawing, made = (ICONS / f"{name}.svg").read_text(encoding="utf-8"), QIcon()
+    for mode, ink, opacity in ((QIcon.Mode.Normal, color, 1), (QIcon.Mode.Disabled, NEUTRAL, 0.55)):
+        for side in (16, 32):
+            sized = drawing.replace("<svg ", f'<svg width="{side}" height="{side}" opacity="{opacity}" ')
+            pixmap = QPixmap()
+            pixmap.loadFromData(sized.replace(NEUTRAL, ink).encode())
+            made.addPixmap(pixmap, mode)
     return made
 
 

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QHeaderView, QTableView
 
 from tracestudio.gui import formatting
 from tracestudio.gui.widgets import tip
+from tracestudio.trace import wording
 
 Index = QModelIndex | QPersistentModelIndex
 Cell = Callable[[int, int], Any]
@@ -67,7 +68,7 @@ class DataTable(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self.rows = _Rows(self)
-        self.spell: Callable[[Any], str] = formatting.number
+        self.spell: Callable[[Any], str] = wording.number
         self.row_name: Callable[[int], str] = str
         self.row_icon: Callable[[int], QIcon] | None = None
         self._order: Any = None

@@ -53,6 +53,9 @@ class MainWindow(Workspace):
         layout.addWidget(self.tabs, 1)
         self.setCentralWidget(panel(layout))
         self.setStatusBar(self.status)
+        for each in PANELS:
+            if each.place == "bottom":
+                self.status.add_switch(self.docks[each.name])
         self.setAcceptDrops(True)
         system_is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
         self.set_dark(bool(settings.store().value("dark", system_is_dark, bool)))
@@ -68,6 +71,7 @@ class MainWindow(Workspace):
         for failure in (project.failed, self._loading.failed):
             failure.connect(studio.report)
         project.opened.connect(self.banner.hide)
+        studio.notice_posted.connect(self.banner.say)
         studio.command_requested.connect(self.give)
         studio.open_requested.connect(self.open_path)
         studio.debug_requested.connect(self.debug)
@@ -112,8 +116,8 @@ class MainWindow(Workspace):
                 bar.widgetForAction(self.commands[name]).setProperty(
                     "toolButtonStyle", Qt.ToolButtonStyle.ToolButtonTextBesideIcon
                 )
-        self.launch_number = QSpinBox(minimum=1, prefix="Launch ", keyboardTracking=False)
-        self.launch_number.valueChanged.connect(lambda number: self.studio.select(launch=number - 1))
+        self.launch_number = QSpinBox(prefix="Launch ", keyboardTracking=False)
+        self.launch_number.valueChanged.connect(lambda number: self.studio.select(launch=number))
         self._kernel_name = label(role="strong")
         self._kernel_name.setMinimumWidth(1)
         chooser = panel(row(self.launch_number, self._kernel_name, None, spacing=8))
@@ -132,9 +136,9 @@ class MainWindow(Workspace):
         self.commands["go_forward"].setEnabled(studio.can_go_forward)
         count = len(studio.trace.launches) if studio.trace else 0
         self.launch_number.blockSignals(True)
-        self.launch_number.setMaximum(max(count, 1))
-        self.launch_number.setSuffix(f" of {count:,}")
-        self.launch_number.setValue(studio.selection.launch + 1)
+        self.launch_number.setMaximum(max(count - 1, 0))
+        self.launch_number.setToolTip(f"The trace has {count:,} launches, counted from 0")
+        self.launch_number.setValue(studio.selection.launch)
         self.launch_number.blockSignals(False)
         self.launch_number.setVisible(count > 1)
         self._kernel_name.clear()
@@ -198,7 +202,17 @@ class MainWindow(Workspace):
         self.files.open(kinds="MacSim traces (kernel_config.txt *.txt)")
 
     def import_ocelot(self) -> None:
-        self.files.import_ocelot()
+        from tracestudio.io.ocelot_config import read_ocelot_config
+
+        project = self.studio.project
+        if project.job and (path := self.files.choose("Import configure.ocelot", "Ocelot (*.ocelot);;All files (*)")):
+            config = read_ocelot_config(path)
+            config.apply(project.job)
+            project.opened.emit()
+            project.changed(0)
+            self.studio.message_posted.emit(f"Imported {path.name}: {', '.join(config.generators) or 'no generators'}")
+            if notes := config.notes + ["For its MacSim trace, run and then choose Export."] * config.macsim:
+                self.banner.say("\n".join(notes))
 
     def save(self) -> None:
         self.files.save()

@@ -8,9 +8,10 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from tracestudio.api.runs import Trace
+from tracestudio.api.settings import default_generators
 from tracestudio.errors import Error
 from tracestudio.gui.dialogs.dialog import Dialog
-from tracestudio.gui.forms.options import GeneratorsForm, default_generators
+from tracestudio.gui.forms.options import GeneratorsForm
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.widgets import column, label, panel, scrolled
 

@@ -24,7 +24,7 @@ class DeviceEditor(Dialog):
     def __init__(self, parent: QWidget, base: str = DEFAULT_DEVICE, fields: dict[str, Any] | None = None) -> None:
         super().__init__(parent, "Device", "Use this device")
         self.bases, self._forms = Combo("Start from", [], base, self._load), Slot()
-        self.name = QLineEdit(placeholderText="name of a new preset", accessibleName="Preset name")
+        self.name = QLineEdit(placeholderText="preset name", accessibleName="Preset name")
         self.delete = button("Delete preset", self._delete)
         top = row(label("Start from", "muted"), self.bases, self.delete, None)
         self.arrange(top, self._forms, extras=(self.name, button("Save as preset", self._save)))

@@ -18,7 +18,7 @@ class Dialog(QDialog):
         super().__init__(parent.window())
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.problem, self.main_button = Problem(), button(action, self.accept)
+        self.problem, self.main_button = Problem(), button(action, self.accept, "primary")
         self.main_button.setDefault(True)
 
     def arrange(self, *items: Item, extras: tuple[Item, ...] = (), cancel: bool = True) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,20 @@ from tracestudio.gui.forms.options import OptionsForm, summary_of, title_of
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Latest, explain
 from tracestudio.gui.widgets import label
+from tracestudio.io.macsim.destination import Occupied
 from tracestudio.plugins import registry
 
 _PICTURES = {".png": "This view as PNG", ".svg": "This view as SVG"}
+
+
+def _export(window: QWidget, studio: Studio, export: Callable[..., str]) -> None:
+    def failed(error: Exception) -> None:
+        if not isinstance(error, Occupied):
+            studio.report(error)
+        elif ask(window, "Replace the earlier export?", str(error).partition(";")[0], "Replace"):
+            _export(window, studio, functools.partial(export, overwrite=True))
+
+    studio.start("Exporting", export, studio.message_posted.emit, failed)
 
 
 class ExportDialog(Dialog):
@@ -79,7 +91,6 @@ class ExportDialog(Dialog):
         if path.is_file() and not ask(self, f"Replace {path.name}?", "The file exists.", "Replace"):
             raise Error("choose another name")
         if self._kind:
-            export = functools.partial(self.trace.export, self._format, path, **self._settings)
-            self.studio.start("Exporting", export, self.studio.message_posted.emit)
+            _export(self._view, self.studio, functools.partial(self.trace.export, self._format, path, **self._settings))
         else:
             self._view.save_picture(path)  # type: ignore[attr-defined]

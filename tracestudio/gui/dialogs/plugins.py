@@ -21,7 +21,7 @@ class PluginManager(Dialog):
         self.studio, self._list, self._status = studio, Slot(), label(role="muted")
         hint = "package name, git URL, folder, wheel or .py file"
         self.source = Field("Plugin to install", "", lambda text: None, self.problem, hint)
-        self.install = button("Install", self._install, "primary")
+        self.install = button("Install", self._install)
         self.main_button.setDefault(False)
         self.source.returnPressed.connect(self.install.click)
         self._controls = panel(column(row(self.source, self.source.browser(), self.install), scrolled(self._list)))
@@ -37,7 +37,7 @@ class PluginManager(Dialog):
         if cards := [self._card(plugin) for plugin in manager.list_plugins()]:
             self._list.fill(*cards, None)
         else:
-            advice = "They add generators, exporters, devices and views. `tracestudio plugins new` starts one."
+            advice = "They add generators, exporters, devices and views."
             self._list.fill(EmptyState("No plugins are installed", advice))
 
     def _card(self, plugin: Plugin) -> QFrame:

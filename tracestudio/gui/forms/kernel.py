@@ -12,13 +12,13 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tracestudio.api.buffers import storage_type
 from tracestudio.api.signatures import Parameter
-from tracestudio.gui import formatting
 from tracestudio.gui.forms.fields import Combo, Field, Problem, Rows, Section, tool
 from tracestudio.gui.forms.values import KINDS, Subject, ValueEditor
 from tracestudio.gui.project import Project
 from tracestudio.gui.widgets import Item, button, column, label, row, tip
 from tracestudio.io.launch_file import KernelLaunch, LaunchFile, parse_dim3
 from tracestudio.io.launch_values import Buffer, Bytes, Null, Pointer, Scalar, Struct, Value, parse_count
+from tracestudio.trace import wording
 
 _KINDS_BY_PARAMETER = {"scalar": (Scalar,), "pointer": (Buffer, Pointer, Null), "struct": (Struct, Bytes, Null)}
 _SHAPE_HELP = "One to three sizes, such as 256 or 16 × 16"
@@ -61,18 +61,18 @@ class KernelSections(QWidget):
 
     def _summarise(self) -> None:
         threads = math.prod(self.launch.grid) * math.prod(self.launch.block or ())
-        self.kernel.summary.setText(formatting.counted(threads, "thread") if self.launch.block else "")
+        self.kernel.summary.setText(wording.counted(threads, "thread") if self.launch.block else "")
         if len(self.job.launches) > 1:
-            self._launches.setItemText(self.project.launch, f"{self.project.launch + 1}: {self.launch.kernel}")
+            self._launches.setItemText(self.project.launch, f"{self.project.launch}: {self.launch.kernel}")
 
     def _build_kernel(self) -> None:
         launch, rows, launches = self.launch, Rows(), self.job.launches
         add = tool("add", "Add a launch after this one", self._add_launch)
         if len(launches) > 1:
-            names = {index: f"{index + 1}: {each.kernel}" for index, each in enumerate(launches)}
+            names = {index: f"{index}: {each.kernel}" for index, each in enumerate(launches)}
             self._launches = Combo("Launch", names, self.project.launch, self._show_launch)
             rows.add("Launch", self._launches, add, tool("close", "Remove this launch", self._remove_launch))
-        self._kernels = Combo("Kernel", [], launch.kernel, lambda name: None)
+        self._kernels = Combo("Kernel name", [], launch.kernel, lambda name: None)
         self._kernels.setEditable(True)
         self._kernels.setInsertPolicy(Combo.InsertPolicy.NoInsert)
         self._kernels.setToolTip(tip("Choose one, or type a template's instance, such as scale<float, 4>"))
@@ -81,7 +81,7 @@ class KernelSections(QWidget):
         rows.addRow(self._problem("kernel"))
 
         self._add_shape(rows, "grid", "")
-        self._block = self._add_shape(rows, "block", "as the kernel requires")
+        self._block = self._add_shape(rows, "block", "1, or as the kernel requires")
         self._add_count(rows, "shared_bytes", 0, "Dynamic shared memory for each block")
         more = button("Cluster and repeat…", lambda: self._add_rare_fields(rows, more), "link")
         self.kernel.body.fill(rows, self._problem("shape"), more)
@@ -98,7 +98,7 @@ class KernelSections(QWidget):
     def _add_shape(self, rows: Rows, key: str, hint: str) -> Field:
         """One with a `hint` may be left empty."""
         store = self._setter(key, lambda text: parse_dim3(text, key) if text.strip() or not hint else None)
-        text = formatting.shape(sizes) if (sizes := getattr(self.launch, key)) else ""
+        text = wording.shape(sizes) if (sizes := getattr(self.launch, key)) else ""
         return rows.add_field(key.title(), text, store, hint, _SHAPE_HELP)
 
     def _add_count(self, rows: Rows, key: str, least: int, help: str) -> None:
@@ -132,7 +132,7 @@ class KernelSections(QWidget):
             if self._is_new("arguments", (found.signature, len(self.launch.arguments), list(self.job.buffers))):
                 self._build_arguments(found.signature.parameters)
                 if self.launch.block and not self._block.hasFocus():
-                    self._block.setText(formatting.shape(self.launch.block))
+                    self._block.setText(wording.shape(self.launch.block))
         elif "arguments" not in self._built_for:
             self._forget_problems("argument")
             self.arguments.body.fill(label("They appear once a kernel is found.", "muted", wrap=True))

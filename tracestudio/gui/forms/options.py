@@ -59,7 +59,7 @@ class OptionsForm(QWidget):
             editor: QWidget = (
                 Combo(option.label, option.choices, value, store)
                 if option.choices
-                else Field(option.label, value, store, problem)
+                else Field(option.label, value, store, problem, option.help)
             )
             editor.setToolTip(tip(option.help))
             unit = [label(option.unit, "muted")] if option.unit else []
@@ -67,10 +67,6 @@ class OptionsForm(QWidget):
                 option.label, editor, *unit, help=option.help, wrap=len(option.label) > 18 and not option.group
             )
         self._rows.addRow(problem)
-
-
-def default_generators() -> dict[str, dict[str, Any]]:
-    return {name: {} for name, kind in registry.generators().items() if kind.on_by_default}
 
 
 class GeneratorsForm(QWidget):

@@ -10,8 +10,8 @@ from typing import Any
 from PySide6.QtCore import Qt
 
 from tracestudio.api import devices
+from tracestudio.api.programs import ProgramOptions
 from tracestudio.errors import Error
-from tracestudio.gui import formatting
 from tracestudio.gui.dialogs.device import edit_device
 from tracestudio.gui.forms.fields import Combo, Problem, Rows, Section, switch, tool
 from tracestudio.gui.forms.options import GeneratorsForm, OptionsForm
@@ -19,6 +19,7 @@ from tracestudio.gui.project import Project
 from tracestudio.gui.widgets import label, row
 from tracestudio.io.launch_file import LaunchFile, Program
 from tracestudio.io.launch_values import parse_path
+from tracestudio.trace import wording
 
 
 def _setter(project: Project, target: object, key: str, parse: Callable[[Any], Any] = bool) -> Callable[[Any], None]:
@@ -57,8 +58,6 @@ def compiler_section(project: Project, job: LaunchFile) -> Section:
 
 
 def program_section(project: Project, program: Program, folder: Path) -> Section:
-    from tracestudio.api.programs import ProgramOptions
-
     rows = Rows()
     rows.add_field("Arguments", shlex.join(program.arguments), _setter(project, program, "arguments", shlex.split))
     store = _setter(project, program, "folder", lambda text: next(iter(_paths(text, folder)), None))
@@ -88,7 +87,7 @@ class DeviceSection(Section):
             about.setText(f"{device.product}, sm_{device.compute_major}{device.compute_minor}, {device.sm_count} SMs")
         except Error as error:
             problem.say(error)
-        self.summary.setText(f"{formatting.counted(len(job.device_fields), 'field')} changed" * bool(job.device_fields))
+        self.summary.setText(f"{wording.counted(len(job.device_fields), 'field')} changed" * bool(job.device_fields))
         names = Combo("Device", devices.device_names(), job.device, self._use)
         self.body.fill(
             row(names, tool("options", "Edit the device…", lambda: edit_device(self, self.project))), about, problem

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PySide6.QtWidgets import QFileDialog, QSpinBox
 
 from tracestudio.api.buffers import storage_type
-from tracestudio.gui import charts, formatting
+from tracestudio.gui import charts
 from tracestudio.gui.forms.fields import Combo, Slot
 from tracestudio.gui.pages.page import Page
 from tracestudio.gui.studio import Studio
@@ -22,6 +22,7 @@ from tracestudio.gui.widgets import button, column, label, panel, row
 from tracestudio.io.launch_values import TYPES
 from tracestudio.io.replacing import replacing
 from tracestudio.progress import Progress
+from tracestudio.trace import wording
 from tracestudio.trace.results import Heatmap, Series
 
 _MOST_POINTS = 200_000
@@ -48,7 +49,7 @@ def _statistics(numbers: NDArray[Any], progress: Progress) -> str:
     parts = [f"{numbers.size:,} elements"]
     if count:
         figures = {"min": min(extremes), "max": max(extremes), "mean": total / count}
-        parts += [f"{name} {formatting.number(value)}" for name, value in figures.items()]
+        parts += [f"{name} {wording.number(value)}" for name, value in figures.items()]
     return "  ·  ".join(parts + [f"{numbers.size - count:,} NaN or infinite"] * (count < numbers.size))
 
 
@@ -68,7 +69,12 @@ class BuffersPage(Page):
         self._choices = {"name": "", "type": "", "form": "Table"}
         self.names = Combo("Buffer", [], "", functools.partial(self._choose, "name"))
         self.names.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
-        types = Combo("Read as", {"": "own type"} | {t: t for t in TYPES}, "", functools.partial(self._choose, "type"))
+        types = Combo(
+            "Read as",
+            {"": "As stored"} | {each: f"As {each}" for each in TYPES},
+            "",
+            functools.partial(self._choose, "type"),
+        )
         self.forms = Combo("Show as", ["Table", "Plot", "Image"], "Table", functools.partial(self._choose, "form"))
         self.columns = QSpinBox(minimum=1, maximum=1 << 16, suffix=" columns", keyboardTracking=False)
         self.columns.valueChanged.connect(self._show)
@@ -92,7 +98,9 @@ class BuffersPage(Page):
         self._arrays = outcome.variables | outcome.buffers if outcome else {}
         if not (outcome and self._arrays):
             self.table.show_columns({})
-            if self.studio.trace:
+            if outcome and self.studio.console is None:
+                self.say("No buffers", "This kernel takes none.")
+            elif self.studio.trace:
                 self.say("No buffers to show", "Buffers are kept for kernels that are run from the Launch form.")
             else:
                 self.say_no_trace("its buffers")
@@ -126,13 +134,16 @@ class BuffersPage(Page):
         self.table.setVisible(form == "Table")
         self._body.setVisible(form != "Table")
         if form == "Table":
+            self.table.horizontalHeader().setMinimumSectionSize(1)
             self.table.row_name = lambda row: str(row * width)
             self.table.show_cells(
                 [f"+{index}" for index in range(width)],
                 -(-numbers.size // width),
                 lambda row, place: numbers[row * width + place] if row * width + place < numbers.size else "",
             )
-            self.table.horizontalHeader().setDefaultSectionSize(max(map(self.table.columnWidth, range(min(width, 40)))))
+            widest = max(map(self.table.columnWidth, range(min(width, 40)))) + 8
+            self.table.horizontalHeader().setMinimumSectionSize(widest)
+            self.table.horizontalHeader().setDefaultSectionSize(widest)
         elif form == "Plot":
             self._drawing.request(
                 lambda progress: _curve(name, numbers),

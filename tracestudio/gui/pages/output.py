@@ -99,7 +99,7 @@ class OutputPage(Page):
         if not place:
             return self.lines[row].rstrip("\r").expandtabs()
         index, call = self._authors[row]
-        return str((index + 1, *trace.launches[index].locate(call.warp, call.lane))[place - 1]) if trace else ""
+        return str((index, *trace.launches[index].locate(call.warp, call.lane))[place - 1]) if trace else ""
 
     def _select_author(self, row: int) -> None:
         if self._authors:

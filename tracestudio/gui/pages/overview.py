@@ -17,6 +17,7 @@ from tracestudio.gui.source import heat
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tables import DataTable
 from tracestudio.gui.widgets import Item, button, column, label, panel, row, scrolled, tip
+from tracestudio.trace import wording
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.results import Metric
 
@@ -35,7 +36,7 @@ def _tile(metric: Metric) -> QWidget:
     if metric.unit == "%":
         text = f"{metric.value:.3g}%"
     else:
-        text = formatting.short(metric.value) if metric.value >= 1e7 else formatting.number(metric.value)
+        text = formatting.short(metric.value) if metric.value >= 1e7 else wording.number(metric.value)
     value = label("≈" * metric.estimate + text, "title")
     tile = panel(
         column(value, label(rendering.metric_label(metric), "muted", True), None, margin=10, spacing=0), "card"
@@ -85,8 +86,8 @@ class Overview(Page):
     def _list_launches(self, trace: Trace) -> None:
         def cell(index: int, place: int) -> Any:
             each = trace.launches[index]
-            shapes = formatting.shape(each.grid), formatting.shape(each.block)
-            return (index + 1, short_name(each.kernel), *shapes, each.warp_instructions)[place]
+            shapes = wording.shape(each.grid), wording.shape(each.block)
+            return (index, short_name(each.kernel), *shapes, each.warp_instructions)[place]
 
         self._listed = trace
         self.launches.show_cells(_LAUNCH_HEADINGS, len(trace.launches), cell, stretch=1)
@@ -97,10 +98,10 @@ class Overview(Page):
         name = label(short_name(launch.kernel), "title")
         name.setToolTip(tip(demangle(launch.kernel)))
         name.setMinimumWidth(1)
-        facts = [f"Grid {formatting.shape(launch.grid)}", f"Block {formatting.shape(launch.block)}"]
+        facts = [f"Grid {wording.shape(launch.grid)}", f"Block {wording.shape(launch.block)}"]
         if shared := launch.code.static_shared_bytes + launch.shared_bytes:
             facts.append(f"{shared:,} bytes of shared memory")
-        facts += [formatting.counted(launch.warps, "warp"), launch.device.product]
+        facts += [wording.counted(launch.warps, "warp"), launch.device.product]
         notes = [label(note, "warning", wrap=True) for note in _notes(trace, launch)]
         return [column(name, label("  ·  ".join(facts), "muted", wrap=True), *notes, spacing=2)]
 

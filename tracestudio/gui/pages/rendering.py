@@ -14,6 +14,7 @@ from tracestudio.gui.source import heat
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tables import DataTable
 from tracestudio.gui.widgets import button, column, label, row
+from tracestudio.trace import wording
 from tracestudio.trace.findings import Finding
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.results import Heatmap, Metric, PerInstruction, Result, Series, Table
@@ -22,7 +23,7 @@ _MOST_FINDINGS = 8
 
 
 def metric_text(metric: Metric) -> str:
-    return "≈ " * metric.estimate + formatting.with_unit(formatting.number(metric.value), metric.unit)
+    return "≈ " * metric.estimate + wording.with_unit(wording.number(metric.value), metric.unit)
 
 
 def metric_label(metric: Metric) -> str:
@@ -81,6 +82,8 @@ def table_card(table: Table, studio: Studio, most_rows: int = 12) -> QWidget:
     if instructions is not None and (launch := studio.launch):
         static = launch.code.instructions
         columns["instruction"] = [static[each].text if 0 <= each < len(static) else "" for each in instructions]
+        if "PTX" in columns:
+            del columns["instruction"]
     view.show_columns(columns)
     view.fit_height(most_rows)
     if instructions is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QListWidget, QWidget
 
 from tracestudio.gui import formatting
@@ -48,6 +49,8 @@ class ResultsPage(Page):
         chosen = titles.index(self._chosen) if self._chosen in titles else 0
         self.names.clear()
         self.names.addItems(titles)
+        for index in range(len(titles)):
+            self.names.item(index).setSizeHint(QSize(1, 2 * self.fontMetrics().height()))
         self.show_content(self._content)
         self.names.setCurrentRow(chosen)
 

@@ -9,9 +9,11 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QPen, QPolygonF, QWheelEvent
 from PySide6.QtWidgets import QGraphicsPathItem, QGraphicsScene, QGraphicsView
 
-from tracestudio.gui import formatting, theme
+from tracestudio.gui import theme
+from tracestudio.gui.source.heat import work_color
 from tracestudio.gui.source.layout import lay_out
 from tracestudio.gui.widgets import tip
+from tracestudio.trace import wording
 from tracestudio.trace.code import Code
 
 MAX_BLOCKS = 400
@@ -73,13 +75,13 @@ class FlowGraph(QGraphicsView):
             span = f"Line {lines[0]}" if min(lines) == max(lines) else f"Lines {min(lines)}–{max(lines)}"
             words = [
                 span if len(files) == 1 else f"From line {lines[0]}",
-                formatting.counted(len(members), "instruction"),
+                wording.counted(len(members), "instruction"),
             ]
             fill = QColor(self._colors.alternate)
             if executions is not None:
                 count = int(executions[members[0]])
-                words.append(f"{formatting.counted(count, 'warp pass')}" if count else "never ran")
-                fill = theme.map_color("heat", 0.66 * count / executions.max(), self._colors.dark) if count else fill
+                words.append(wording.counted(count, "execution") if count else "never ran")
+                fill = work_color(count / executions.max(), self._colors) if count else fill
             self._draw_block(block, box, words, fill)
             self.boxes[block].setToolTip(tip("\n".join(code.instructions[each].text for each in members[:30])))
 

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PySide6.QtGui import QColor
 
-from tracestudio.gui import formatting
+from tracestudio.gui import formatting, theme
+from tracestudio.trace import wording
 from tracestudio.trace.code import Code
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.results import PerInstruction
 
 USUAL_COLUMNS = ("executions", "lane_efficiency", "excess_sectors", "bank_conflicts")
+_WASTE = ("efficiency", "excess", "conflict", "divergent", "stall", "per_request")
 PTX = ""  # in place of a file's name
 
 
@@ -22,16 +25,27 @@ class HeatColumn:
     label: str
     unit: str
     values: dict[int, float]  # by line
-    heat: dict[int, float]  # from 0 for harmless to 1 for the worst
+    heat: dict[int, float]  # from 0 to 1
     total: float | None  # None for a ratio
+    is_waste: bool  # more heat is worse, not just more work
+
+    @property
+    def has_waste(self) -> bool:
+        return self.is_waste and any(self.heat.values())
 
     def text(self, line: int) -> str:
         return formatting.short(self.values[line]) + "%" * (self.unit == "%")
 
     def describe(self, line: int) -> str:
-        value = formatting.with_unit(formatting.number(self.values[line]), self.unit)
+        value = wording.with_unit(wording.number(self.values[line]), self.unit)
         share = f" ({self.values[line] / self.total:.1%} of the launch's)" if self.total else ""
         return f"{formatting.heading(self.label)}: {value}{share}"
+
+
+def work_color(heat: float, colors: theme.Palette) -> QColor:
+    """A quiet blue, so that only waste looks alarming."""
+    low, high, share = QColor(colors.alternate).getRgbF(), QColor(colors.category(0)).getRgbF(), 0.06 + 0.4 * heat
+    return QColor.fromRgbF(*(a + (b - a) * share for a, b in zip(low, high, strict=True)))  # type: ignore[call-overload]
 
 
 def measures(launch: Launch) -> dict[str, PerInstruction]:
@@ -69,4 +83,5 @@ def by_line(key: str, measure: PerInstruction, lines: NDArray[Any]) -> HeatColum
         dict(zip(shown, values.tolist(), strict=True)),
         dict(zip(shown, heat.tolist(), strict=True)),
         float(sums.sum()) if measure.per is None else None,
+        any(word in key for word in _WASTE),
     )

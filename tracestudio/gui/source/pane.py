@@ -25,7 +25,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip, QWidget
 
 from tracestudio.gui import formatting, theme
 from tracestudio.gui.source import syntax
-from tracestudio.gui.source.heat import HeatColumn
+from tracestudio.gui.source.heat import HeatColumn, work_color
 from tracestudio.gui.tasks import Latest
 from tracestudio.gui.widgets import tip
 
@@ -84,6 +84,10 @@ class CodePane(QPlainTextEdit):
         return self.document().toRawText().replace("\u2029", "\n")
 
     @property
+    def is_listing(self) -> bool:
+        return self._lines is not None
+
+    @property
     def cursor_line(self) -> int:
         return self.line_of(self.textCursor().block())
 
@@ -121,7 +125,9 @@ class CodePane(QPlainTextEdit):
     def refresh(self) -> None:
         """Show changes to the columns and marks."""
         tints = [
-            (line, theme.translucent(self.colors.severity(kind), 0.13)) for line, (kind, _) in self.remarks.items()
+            (line, theme.translucent(self.colors.severity(kind), 0.13))
+            for line, (kind, _) in self.remarks.items()
+            if kind != "note"
         ]
         tints += [(line, QColor(self.colors.selection)) for line in self.chosen[:500]]
         tints += [(self.executing, theme.translucent(self.colors.category(1), 0.35))] if self.executing else []
@@ -173,6 +179,13 @@ class CodePane(QPlainTextEdit):
         super().resizeEvent(event)
         self._arrange()
 
+    def viewportEvent(self, event: QEvent) -> bool:
+        if not isinstance(event, QHelpEvent):
+            return super().viewportEvent(event)
+        _, remark = self.remarks.get(self.line_of(self.cursorForPosition(event.pos()).block()), ("", ""))
+        QToolTip.showText(event.globalPos(), tip(remark), self)
+        return True
+
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)
         self._note_move()
@@ -202,7 +215,7 @@ class _Margin(QWidget):
         metrics = QFontMetrics(self.small)
         self.numbers_end = left = _MARK_WIDTH + self.pane.fontMetrics().horizontalAdvance("0" * max(digits, 2)) + 8
         self.cells = []
-        for column in self.pane.columns:
+        for column in sorted(self.pane.columns, key=lambda each: self.pane.is_listing and not each.has_waste):
             width = 8 + max(metrics.horizontalAdvance(word) for word in ("99.9%", *column.label.split()))
             if left + width - self.numbers_end <= room:
                 self.cells.append((column, left, width))
@@ -226,23 +239,26 @@ class _Margin(QWidget):
             flags = _Align.AlignRight | _Align.AlignBottom | Qt.TextFlag.TextWordWrap
             for column, left, width in self.cells:
                 painter.drawText(QRect(left, 0, width - 4, self.header - 3), flags, formatting.heading(column.label))
-            if self.cells:
-                self._paint_legend(painter, right + 12)
+            if self.cells and not pane.is_listing:
+                self._paint_legend(painter, self._paint_legend(painter, right + 12, False), True)
             painter.setClipRect(0, self.header, right, self.height())
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for block, place in pane.rows_in_sight():
                 self._paint_row(painter, pane.line_of(block), place.top() + self.header, place.height())
 
-    def _paint_legend(self, painter: QPainter, left: int) -> None:
-        bottom, words = self.header - 3, painter.fontMetrics()
-        painter.drawText(left, bottom - words.descent(), "mild")
-        left += words.horizontalAdvance("mild ")
+    def _paint_legend(self, painter: QPainter, left: int, is_waste: bool) -> int:
+        """Return where the next may start."""
+        bottom, words, text = self.header - 3, painter.fontMetrics(), "more waste" if is_waste else "more work"
         for step in range(10):
-            painter.fillRect(left + 5 * step, bottom - words.ascent(), 5, 8, self._heat_color((step + 1) / 10))
-        painter.drawText(left + 54, bottom - words.descent(), "worst")
+            painter.fillRect(
+                left + 5 * step, bottom - words.ascent(), 5, 8, self._heat_color((step + 1) / 10, is_waste)
+            )
+        painter.drawText(left + 54, bottom - words.descent(), text)
+        return left + 70 + words.horizontalAdvance(text)
 
-    def _heat_color(self, heat: float) -> QColor:
-        return theme.map_color("heat", 0.66 * heat, self.pane.colors.dark)
+    def _heat_color(self, heat: float, is_waste: bool) -> QColor:
+        colors = self.pane.colors
+        return theme.map_color("heat", 0.66 * heat, colors.dark) if is_waste else work_color(heat, colors)
 
     def _paint_row(self, painter: QPainter, line: int, top: float, height: float) -> None:
         pane, colors, middle = self.pane, self.pane.colors, top + height / 2
@@ -264,7 +280,7 @@ class _Margin(QWidget):
             if line in column.values:
                 painter.setPen(QColor(colors.muted))
                 if column.heat[line] > 0.005:
-                    fill = self._heat_color(column.heat[line])
+                    fill = self._heat_color(column.heat[line], column.is_waste)
                     painter.fillRect(QRect(left + 1, round(top), width - 1, round(height) - 1), fill)
                     painter.setPen(theme.text_on(fill))
                 painter.drawText(QRectF(left, top, width - 4, height), align, column.text(line))

@@ -29,7 +29,7 @@ _BESIDE = {"ptx": "With PTX", "graph": "With flow graph", "nothing": "Source alo
 class SourceView(Page):
     def __init__(self, studio: Studio) -> None:
         super().__init__(studio, studio.project.opened, studio.project.surveyed, studio.marks_changed)
-        self.source, self.ptx, self.graph = CodePane(heat_share=0.5), CodePane(heat_share=0.2), FlowGraph()
+        self.source, self.ptx, self.graph = CodePane(heat_share=0.5), CodePane(heat_share=0.25), FlowGraph()
         self.code: Code | None = None
         self.file = ""  # the one on the left
         self._files: list[str] = []
