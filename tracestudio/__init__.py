@@ -15,6 +15,7 @@ _LAZY = {
     "open": "api.runs",
     "read_launch_file": "io.launch_file",
     "run_job": "api.jobs",
+    "sweep": "api.sweeps",
     "Module": "api.module",
     "Run": "api.runs",
     "Trace": "api.runs",
