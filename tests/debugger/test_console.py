@@ -1,5 +1,6 @@
 """Each transcript is named after its target. Typing its commands must print the rest of it."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -21,12 +22,16 @@ TRANSCRIPTS = sorted(Path(__file__).parent.glob("transcripts/*.txt"))
 needs_nvcc = pytest.mark.skipif(not find_nvcc(), reason="needs nvcc")
 
 
-@pytest.mark.parametrize("path", TRANSCRIPTS, ids=lambda path: path.stem)
-def test_transcript(path):
-    prompt, expected = Prompt(target(path.name.partition(".")[0])), path.read_text()
+def check_transcript(name, expected):
+    prompt = Prompt(target(name))
     lines = [line.removeprefix("(tracestudio)").strip() for line in expected.splitlines() if line.startswith("(trace")]
     assert portable(prompt.transcript(lines)) == portable(expected)
     prompt.session.kill()
+
+
+@pytest.mark.parametrize("path", TRANSCRIPTS, ids=lambda path: path.stem)
+def test_transcript(path):
+    check_transcript(path.name.partition(".")[0], path.read_text())
 
 
 def test_an_assignment_reaches_the_results_and_going_back_undoes_it():
@@ -168,3 +173,11 @@ def test_gpu_trace_in_a_bare_kernel_and_its_saved_trace(tmp_path, enabled):
     run = tracestudio.open(tmp_path / "k.tstrace").launches[0]
     assert [row.value for row in run.printed if row.lane == 0] == VALUES * enabled
     assert run.stdout == ""
+
+
+def test_the_manuals_sessions_are_real():
+    manual = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()
+    sessions = dict(re.findall(r"```console (\w+)\n(.*?)```", manual, re.DOTALL))
+    assert list(sessions) == ["smooth", "reverse"]
+    for name, expected in sessions.items():
+        check_transcript(name, expected)

@@ -104,7 +104,7 @@ class Driver:
         """
         timeline = self.timeline
         wanted = np.broadcast_to(wanted, len(timeline.steps))
-        breakpoints = timeline.steps["probe"] * moving
+        breakpoints = timeline.probes * moving
         probes = np.where(wanted, np.where(breakpoints, ALWAYS, thread_probe()), breakpoints)
         table, skip = timeline.stepping_table(probes, (*thread, limit)), moving
         timeline.run_only(thread.warp)

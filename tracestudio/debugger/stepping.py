@@ -86,6 +86,8 @@ def step_back(driver: Driver, thread: Thread, unit: str, over: bool) -> Stop:
         eligible = ~symbols.inside(start.pc, symbols.depths[start.pc])
     deepest = min(start.calls, 255) - (unit == "call" and not inlined) if over else 255
     revisits_entry = any(0 in step.targets for step in symbols.program.steps)
+    if start.pc == 0 and not revisits_entry:
+        return Stop("start", thread)
     line, found = None, list[Moment]()  # the latest first
     for chunk in timeline.history(origin):
         own = events.executed(chunk, *thread)

@@ -87,7 +87,7 @@ class Timeline:
         self.execution = _Execution(kernel, launch, None, keep_going, plan)
         self.machine, self.steps, self.poll = self.execution.machine, plan.tables.steps, poll
         self.machine["debugging"] = 1
-        self.status = Status.OK
+        self.status, self.probes = Status.OK, np.zeros(len(self.steps), np.int64)
         self._acts: list[tuple[Moment, Callable[[], None]]] = []
         self._acts_done = 0
         self._checkpoints: list[checkpoints.Checkpoint] = []
@@ -142,11 +142,9 @@ class Timeline:
         return warp
 
     def set_probes(self, probes: dict[int, int]) -> None:
-        column = np.zeros(len(self.steps), np.int64)
-        column[list(probes)] = list(probes.values())
-        if (column != self.steps["probe"]).any():
-            self.steps["probe"] = column
-            self.execution.plan.tiering.probes_changed()
+        """They reach the plan only when it next runs, so that going back never waits for code to be fused anew."""
+        self.probes[:] = 0
+        self.probes[list(probes)] = list(probes.values())
 
     def stepping_table(self, probes: Any, words: tuple[int, ...] = ()) -> Table:
         """The steps with other probes and no fused code, and after them `words` for the probes to read."""
@@ -163,6 +161,9 @@ class Timeline:
         """Go forwards for about a chunk. `skip` passes the probe of the instruction that is about to run."""
         self._forget_future()
         self.machine["resuming"] |= skip
+        if table is None and (self.probes != self.steps["probe"]).any():
+            self.steps["probe"] = self.probes
+            self.execution.plan.tiering.probes_changed()
         return self._go(table, stop_at, chunks)
 
     def settle(self) -> Status:
@@ -233,9 +234,9 @@ class Timeline:
     def replay(
         self, moment: Moment, chunks: list[Chunk] | None = None, stopped: Callable[[], None] | None = None
     ) -> None:
-        """Go on to a moment that has been. `stopped` is called at each of the plan's probes on the way."""
+        """Go on to a moment that has been. `stopped` is called at each probe on the way."""
         fast = chunks is None and stopped is None and moment.position - self.position > 2 * _FIRST_WINDOW
-        table = self.stepping_table(self.steps["probe"] if stopped else 0)
+        table = self.stepping_table(self.probes if stopped else 0)
         if fast:
             self.execution.plan.tiering.review(self.execution)
             table["fused"][:-1], table["pattern_checks"][:-1] = self.steps["fused"], self.steps["pattern_checks"]
