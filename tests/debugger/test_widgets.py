@@ -20,7 +20,6 @@ class User:
         self.qtbot, self.studio = qtbot, Studio()
         self.studio.form_launch = lambda: target(name)
         self.panel = DebuggerPanel(self.studio)
-        qtbot.addWidget(self.panel)
         self.panel.resize(1300, 300)
         self.panel.show()
 
@@ -81,6 +80,7 @@ def user(qtbot, request):
     yield made
     made.panel.controller.stop()
     made.wait()
+    made.panel.close()
     assert made.studio.marks.instruction is None
 
 
