@@ -95,7 +95,7 @@ def test_npy_files_arrive_as_the_kernel_reads_them(tmp_path):
     np.save(path := tmp_path / "x.npy", np.asfortranarray(np.arange(6, dtype=">i4").reshape(2, 3)))
     assert make_array(Buffer(contents="file", path=path), "", 999).tobytes() == np.arange(6, dtype="<i4").tobytes()
     path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(tracestudio.Error, match="is not a .npy file"):
+    with pytest.raises(tracestudio.Error, match=r"is not a \.npy file"):
         make_array(Buffer(contents="file", path=path), "", 999)
 
 

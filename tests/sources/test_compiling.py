@@ -1,10 +1,11 @@
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
+from cases import CORPUS
 
 import tracestudio
-from cases import CORPUS
 from tracestudio.cuda import compiling, nvrtc
 from tracestudio.cuda.toolkit import find_nvcc
 
@@ -47,7 +48,8 @@ def test_every_stand_in_header_compiles_beside_the_toolkits(load):
         struct Pair { char a; double b; };
         __global__ void k(double* out) {
           double values[] = {FLT_MAX, FLT_MIN, FLT_EPSILON, DBL_MAX, M_PI, -INFINITY, INT_MIN, UINT16_MAX,
-                             std::numeric_limits<short>::max(), std::sqrt(9.0f), offsetof(Pair, b), max(1., 2.), std::min(3., 4.)};
+                             std::numeric_limits<short>::max(), std::sqrt(9.0f), offsetof(Pair, b),
+                             max(1., 2.), std::min(3., 4.)};
           assert(out != NULL);
           memcpy(out, values, sizeof values);
         }"""
@@ -138,7 +140,7 @@ def test_kernels_go_by_their_source_names(load):
     assert [first(module, name) for name in ("ns::k", "k", "hidden", "twice(int *)", "plain")] == [1, 1, 2, 3, 5]
     with pytest.raises(tracestudio.LaunchError, match=r"several kernels.*twice\(float\*\)"):
         module.launch("twice")
-    with pytest.raises(tracestudio.LaunchError, match="no kernel 'other'; it has .*ns::k"):
+    with pytest.raises(tracestudio.LaunchError, match=r"no kernel 'other'; it has .*ns::k"):
         module.launch("other")
 
 
@@ -146,7 +148,8 @@ def test_parameters_have_source_names_and_types(load):
     module = load("""
         typedef double real;
         struct Box { int a; double b; };
-        __global__ void __launch_bounds__(128) k(const real* __restrict__ in, /* out, */ float4 rows[], Box box, size_t n, bool) {}
+        __global__ void __launch_bounds__(128) k(const real* __restrict__ in, /* out, */ float4 rows[],
+                                                 Box box, size_t n, bool) {}
         extern "C" __global__ void plain(unsigned char* bytes, long long count = 0) {}""")
     described = [(each.name, each.kind, each.element) for each in module.signature("k").parameters]
     assert described == [
@@ -216,3 +219,14 @@ def test_tritons_parameters_take_their_python_names():
         "global_scratch",
         "profile_scratch",
     ]
+
+
+@needs_nvcc
+def test_fatbins_and_executables(tmp_path):
+    (tmp_path / "a.cu").write_text("__global__ void one(int* x) { *x = 1; }\nint main() {}")
+    (tmp_path / "b.cu").write_text("__device__ int n = 2;\n__global__ void two(int* x) { *x = n; }")
+    for words in (["-fatbin", "b.cu", "-o", "b.fatbin"], ["a.cu", "b.cu", "-o", "app"]):
+        subprocess.run([find_nvcc(), "-arch=compute_90", *words], cwd=tmp_path, check=True)
+    assert first(tracestudio.load(tmp_path / "b.fatbin")) == 2
+    module = tracestudio.load(tmp_path / "app")
+    assert [first(module, name) for name in ("one", "two")] == [1, 2]

@@ -96,7 +96,8 @@ class Job:
 
     def run(self, progress: Progress = silent, output: Text | None = None, into: TraceWriter | None = None) -> Outcome:
         """A fault or a cancel ends the job, and is the outcome's `error`. The launches go `into` a file as they run."""
-        settings, started, error = self.launch_file, [], None
+        started: list[Run] = []
+        settings, error = self.launch_file, None
         analysis, total = Analysis(settings.generators), sum(launch.repeat for launch in settings.launches)
 
         record = launching.Record(into, settings.record)

@@ -26,8 +26,8 @@ def change(launch_file: LaunchFile, name: str, value: Any) -> None:
     elif name in _OF_A_LAUNCH:
         if len(launch_file.launches) != 1:
             raise Error(f"{name} can be set only where there is one launch; use [parameters] in a launch file")
-        parse = {"kernel": lambda given, what: str(given), "shared_bytes": parse_count}.get(name, parse_dim3)
-        setattr(launch_file.launches[0], name, parse(value, name))
+        parse = parse_count if name == "shared_bytes" else parse_dim3
+        setattr(launch_file.launches[0], name, str(value) if name == "kernel" else parse(value, name))
     elif not dot:
         raise Error(f"{name!r} is not GENERATOR.OPTION, device.FIELD, define.MACRO or {', '.join(_OF_A_LAUNCH)}")
     elif owner == "device":

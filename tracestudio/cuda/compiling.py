@@ -26,7 +26,7 @@ _ERROR = re.compile(
 )
 _BEYOND_NVRTC = {
     r'(?:cannot|could not) open source file "([^"]+)"': r"cannot find \1; a header of the host's C++ library",
-    r"host (?:function|variable)s? (?:is|are) not allowed|considered a host (?:function|var)": "this is host code, which",
+    r"host (?:function|variable)s? \w+ not allowed|considered a host (?:function|var)": "this is host code, which",
     r'namespace "std" has no member "(\w+)"': r"std::\1",
     r'"(__(?:any|all|ballot|shfl(?:_up|_down|_xor)?))" is undefined': r"the old \1",
     r"#error directive.*NVRTC": "this header",

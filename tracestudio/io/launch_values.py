@@ -15,12 +15,22 @@ TYPES = (
     *("float32", "float64", "float16", "bfloat16"),
     *("int32", "uint32", "int64", "uint64", "int16", "uint16", "int8", "uint8", "bool"),
 )
-C_TYPES = {
-    **{"float": "float32", "double": "float64", "half": "float16", "__half": "float16", "__nv_bfloat16": "bfloat16"},
-    **{"char": "int8", "signed char": "int8", "unsigned char": "uint8", "short": "int16", "unsigned short": "uint16"},
-    **{"int": "int32", "unsigned": "uint32", "unsigned int": "uint32", "size_t": "uint64", "bool": "bool"},
-    **{"long": "int64", "long long": "int64", "unsigned long": "uint64", "unsigned long long": "uint64"},
+_C_NAMES = {
+    "float32": ("float",),
+    "float64": ("double",),
+    "float16": ("half", "__half"),
+    "bfloat16": ("__nv_bfloat16", "nv_bfloat16"),
+    "int8": ("char", "signed char"),
+    "uint8": ("unsigned char",),
+    "int16": ("short",),
+    "uint16": ("unsigned short",),
+    "int32": ("int",),
+    "uint32": ("unsigned", "unsigned int"),
+    "int64": ("long", "long long"),
+    "uint64": ("unsigned long", "unsigned long long", "size_t"),
+    "bool": ("bool",),
 }
+C_TYPES = {name: type for type, names in _C_NAMES.items() for name in names}
 _TYPE_SPELLINGS = {
     **C_TYPES,
     **{spelled: name for name in TYPES for spelled in (name, f"{name}_t")},

@@ -99,9 +99,13 @@ def plugins_in(folder: Path) -> list[Found]:
     return single or _entry_points(packages_in(folder / "package"), folder)
 
 
+def _summary(package: importlib.metadata.Distribution) -> str:
+    return "".join(package.metadata.get_all("Summary") or ())
+
+
 def _entry_points(packages: list[importlib.metadata.Distribution], folder: Path | None) -> list[Found]:
     return [
-        Found(entry.name, entry.value, package.name, package.version, package.metadata.get("Summary", ""), folder)
+        Found(entry.name, entry.value, package.name, package.version, _summary(package), folder)
         for package in packages
         if f"[{GROUP}]" in (package.read_text("entry_points.txt") or "")  # much quicker than parsing them all
         for entry in package.entry_points.select(group=GROUP)

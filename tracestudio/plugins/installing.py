@@ -41,7 +41,9 @@ def fetch(source: str, folder: Path, editable: bool, progress: Progress) -> str:
     requirement = str(path.resolve()) if path.exists() else _as_requirement(source)
     if editable and not path.is_dir():
         raise Error(f"only a folder or a .py file can be installed for editing, and {source} is neither")
-    _pip(["--no-deps", "--target", folder / "package", *["-e"] * editable, requirement], f"Installing {source}", progress)
+    _pip(
+        ["--no-deps", "--target", folder / "package", *["-e"] * editable, requirement], f"Installing {source}", progress
+    )
     if not discovery.plugins_in(folder):
         raise Error(f"{source} is no TraceStudio plugin: it has no entry point in the group {discovery.GROUP!r}")
     package = discovery.packages_in(folder / "package")[0]
@@ -65,7 +67,9 @@ def _as_requirement(source: str) -> str:
 
 def _refuse_if_present(name: str) -> None:
     if _PROTECTED.fullmatch(canonical(name)) or canonical(name) in _versions(discovery.environment()):
-        raise Error(f"{name} belongs to this Python's own packages, which a plugin never replaces; use pip to change it")
+        raise Error(
+            f"{name} belongs to this Python's own packages, which a plugin never replaces; use pip to change it"
+        )
 
 
 def _versions(packages: list[Distribution]) -> dict[str, str]:

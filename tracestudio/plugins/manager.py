@@ -23,7 +23,7 @@ def list_plugins() -> list[Plugin]:
 
 
 def install(source: str, editable: bool = False, progress: Progress = silent) -> list[Plugin]:
-    """From a folder, a wheel, a git URL, a package name or a .py file. It replaces an earlier install only when whole."""
+    """From a folder, a wheel, a git URL, a package name or a .py file. A failure keeps the earlier install."""
     root = discovery.plugin_folder()
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".installing-", dir=root) as scratch:

@@ -25,6 +25,7 @@ from tracestudio.trace.device import Device
 
 Named = TypeVar("Named")
 _KINDS: dict[str, type] = {"generator": Generator, "exporter": Exporter, "device": Device, "view": View}
+_LOADERS = re.compile(r"importlib|pluggy|plugins.(registry|discovery)\.py")
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,8 @@ def _explain(problem: BaseException) -> str:
     if isinstance(problem, Error):
         return str(problem)
     frames = traceback.extract_tb(problem.__traceback__)
-    own = [each for each in frames if not re.search(r"importlib|pluggy|plugins.(registry|discovery)\.py", each.filename)]
-    return f"{type(problem).__name__}: {problem}" + (f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else "")
+    places = [f" ({Path(each.filename).name}:{each.lineno})" for each in frames if not _LOADERS.search(each.filename)]
+    return f"{type(problem).__name__}: {problem}{''.join(places[-1:])}"
 
 
 @functools.cache
