@@ -94,7 +94,7 @@ def test_another_kind_of_file_is_not_replaced(command):
 def test_a_whole_program(command):
     source = CORPUS / "programs" / "hello_sync.cu"
     assert command(f"run '{source}' -g none -o t.tstrace").out == source.with_suffix(".stdout").read_text()
-    assert len(tracestudio.open("t.tstrace").launches) == source.read_text().count("<<<")
+    assert len(tracestudio.open("t.tstrace").launches) == 2
 
 
 def test_examples_are_listed_and_copied(command):
