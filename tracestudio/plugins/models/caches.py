@@ -26,7 +26,9 @@ from tracestudio.trace.results import Metric
 _SHARED, _LOCAL, _CONST = int(Space.SHARED), int(Space.LOCAL), int(Space.CONST)
 _LOAD, _STORE, _ATOMIC = int(AccessKind.LOAD), int(AccessKind.STORE), int(AccessKind.ATOMIC)
 _PAST_L1 = {"volatile", "relaxed", "acquire", "cg", "cv", "mmio"}
-_MOST_LINES = 256
+_MOST_LINES, _BUCKETS = 256, 1024
+_SCRAMBLE = 0x9E3779B97F4A7C1
+_SHAPES = 4  # remembered for each instruction, one for each sector of a line that its requests may start in
 _TAGS_PER_CYCLE = 3.6
 _ATOMIC_UNITS, _ATOMIC_UNIT_SHIFT = 4096, 9
 _FLOAT_REPEAT_COST = 2.5  # of a further floating-point atomic on the same address, against an integer one
@@ -35,18 +37,19 @@ _TAG_SHIFT, _DIRTY_SHIFT = 16, 8  # a line is its tag, its dirty sectors and its
 
 # What one access did. Sectors and bytes count loads, stores and atomics alike.
 OUTCOME = np.dtype(
-    [(name, "i4") for name in ("wavefronts", "lines", "sectors", "l1_hits", "l2_requests", "l2_sectors", "l2_hits")]
+    [(name, "i4") for name in ("wavefronts", "sectors", "l1_hits", "l2_requests", "l2_sectors", "l2_hits")]
     + [(name, "i4") for name in ("dram_read_bytes", "dram_write_bytes", "dram_bursts", "serial_atomics")]
 )
-# An instruction's last request, which the next one usually repeats at another address.
+_OUTCOME_FIELDS, _SECTORS = len(OUTCOME), 1
+# A recent request, which a later one usually repeats at another address.
 _SHAPE = np.dtype(
-    [(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "bytes")]
+    [(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "sectors", "partial")]
     + [("past_l1", "?"), ("repeat_cost", "f4")],
     align=True,
 )
 _SETUP = np.dtype(
     [(name, "i8") for name in ("line_shift", "sector_shift", "fetch_sectors", "hashed", "warps_per_block")]
-    + [(name, "i8") for name in ("resident_warps", "longest_queue")]
+    + [(name, "i8") for name in ("resident_warps", "longest_queue", "requests")]
 )
 
 
@@ -72,16 +75,13 @@ class CacheOptions:
 def _touch(cache: NDArray[np.int64], first_set: int, sets: int, line: int, hashed: int) -> tuple[int, int]:
     """Make a line the first of its set. Return the set, and the line that it displaced or 0."""
     turn = np.int64(np.uint64(line) // np.uint64(sets))
-    chosen = line - turn * sets + ((turn * 0x9E3779B97F4A7C1 >> 24 & 0xFFFFFFFF) * sets >> 32) * hashed
-    chosen += first_set - sets * (chosen >= sets)
-    carried = line + 1 << _TAG_SHIFT
+    within = line - turn * sets + ((turn * _SCRAMBLE >> 24 & 0xFFFFFFFF) * sets >> 32) * hashed
+    chosen, carried = np.uint64(first_set + within - sets * (within >= sets)), line + 1 << _TAG_SHIFT
     for way in range(cache.shape[1]):
         carried, cache[chosen, way] = cache[chosen, way], carried
         if carried >> _TAG_SHIFT == line + 1:
             cache[chosen, 0] = carried
             return chosen, 0
-        if not carried:
-            break
     return chosen, carried
 
 
@@ -91,53 +91,52 @@ def _bits(sectors: int) -> int:
 
 
 @compiled
-def _find_lines(
-    access: Any, lanes: int, origin: int, setup: Any, scratch: NDArray[np.int64], lines: NDArray[np.int64], places: Any
-) -> int:
-    """List a gathered request's lines, counted from `origin`, each with its sectors in the low byte."""
-    local, site, rest = access.space == _LOCAL, access.instruction, np.int64(access.mask)
-    count, lane, low, high = 0, -1, np.int64(1 << 62), np.int64(-1 << 62)
+def _split_into_pieces(access: Any, lanes: int, scratch: NDArray[np.int64]) -> int:
+    """Replace a gathered request's addresses by those of its sectors or, in local memory, its interleaved words."""
+    step, lane = 4 if access.space == _LOCAL else 32, -1
+    pieces = min((access.size + step - 1) // step, _MOST_LINES // lanes)
     for rank in range(lanes):
         lane += 1
-        while local and not rest >> lane & 1:
+        while not access.mask >> lane & 1:
             lane += 1
-        for piece in range(0, access.size, 4 if local else 32):
-            address = scratch[ADDRESSES, rank] + piece
-            address = (address >> 2) * 128 + 4 * lane if local else address
-            line = (address >> setup.line_shift) - origin
-            bucket = line * 0x9E3779B97F4A7C1 >> 40 & len(places) - 1
-            place = places[bucket]
-            if line < low or line > high:
-                place, low, high = count, min(low, line), max(high, line)
-            elif place >= count or lines[site, place] >> 8 != line:
-                # The bucket's last line is in this request only if two of its lines share the bucket.
-                shared = (
-                    place < count and (lines[site, place] >> 8) * 0x9E3779B97F4A7C1 >> 40 & len(places) - 1 == bucket
-                )
-                place = 0 if shared else count
-                while place < count and lines[site, place] >> 8 != line:
-                    place += 1
-            if place == count:
-                if count == lines.shape[1]:
-                    return count
-                lines[site, place], count = line << 8, count + 1
-            places[bucket] = place
-            lines[site, place] |= 1 << ((address & (1 << setup.line_shift) - 1) >> setup.sector_shift)
-    return count
+        first = scratch[ADDRESSES, rank]
+        for piece in range(pieces):
+            address = first + piece * step
+            scratch[ADDRESSES, piece * lanes + rank] = (address >> 2) * 128 + 4 * lane if step == 4 else address
+    return pieces * lanes
+
+
+@compiled
+def _find_lines(count: int, origin: int, setup: Any, scratch: Any, lines: Any, entry: int, seen: Any) -> int:
+    """List the lines of `count` addresses in `lines[entry]`, counted from `origin`, with their sectors in the low byte.
+
+    `seen` is a hash table of the places in that list, in which those of earlier requests count as empty.
+    """
+    line_shift, sector_shift, found = setup.line_shift, setup.sector_shift, 0
+    setup.requests += 1
+    stamp = setup.requests << 16
+    for rank in range(count):
+        address = scratch[ADDRESSES, rank]
+        line = (address >> line_shift) - origin
+        bucket = line * _SCRAMBLE >> 40 & _BUCKETS - 1
+        while seen[bucket] >= stamp and lines[entry, seen[bucket] & 0xFFFF] >> 8 != line:
+            bucket = bucket + 1 & _BUCKETS - 1
+        lines[entry, found & 0xFFFF] = line << 8
+        place = min(seen[bucket] - stamp & 0x7FFFFFFFFFFFFFFF, found)
+        seen[bucket], found = stamp + place, found + (place == found)
+        lines[entry, place] |= 1 << ((address & (1 << line_shift) - 1) >> sector_shift)
+    return found
 
 
 @compiled
 def _fullest_bank(scratch: NDArray[np.int64], lanes: int, size: int, loads: NDArray[np.int64]) -> int:
     """L1's data lie in banks as shared memory's do. A word counts again only after another word of its bank."""
-    for bank in range(BANKS):
-        loads[bank, 0], loads[bank, 1] = 0, -1
-    most = 1
+    most, used = 1, 0
     for rank in range(lanes):
         word = (scratch[ADDRESSES, rank] & -size) >> 2
         bank = word & BANKS - 1
-        loads[bank, 0] += loads[bank, 1] != word
-        loads[bank, 1] = word
-        most = max(most, loads[bank, 0])
+        load = max((loads[bank, 0] + (loads[bank, 1] != word)) * (used >> bank & 1), 1)
+        loads[bank, 0], loads[bank, 1], used, most = load, word, used | 1 << bank, max(most, load)
     return most
 
 
@@ -167,24 +166,31 @@ def _simulate(
     scratch: NDArray[np.int64],
     outcomes: Any,
 ) -> None:
-    setup, l1_sets, places = setups[0], len(l1) // sms, np.zeros(1024, np.int64)
+    setup, l1_sets, seen = setups[0], len(l1) // sms, np.zeros(_BUCKETS, np.int64)
+    line_shift, hashed = setup.line_shift, setup.hashed
     fetch, sector_bytes, loads = setup.fetch_sectors, 1 << setup.sector_shift, np.zeros((BANKS, 2), np.int64)
     warp, first_set, stack = -1, 0, 0
     for row in range(len(accesses)):
         access, outcome = accesses[row], outcomes[row]
-        site, space, kind = access.instruction, access.space, access.kind
-        shape, cached = shapes[site], space != _SHARED and space != _CONST
-        origin = (access.base >> 2 << 7 if space == _LOCAL else access.base) >> setup.line_shift
-        alignment = access.base & ((1 << setup.line_shift) - 1 if cached else 3)
+        space, kind = access.space, access.kind
+        cached = space != _SHARED and space != _CONST
+        site = np.uint64(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
+        shape = shapes[site]
+        origin = (access.base >> 2 << 7 if space == _LOCAL else access.base) >> line_shift
+        alignment = access.base & ((1 << line_shift) - 1 if cached else 3)
         key = np.int64(access.pattern) << 16 | np.int64(space) << 12 | np.int64(kind) << 10 | alignment
         if key != shape.key or access.mask != shape.mask:
             lanes = gather(access, offsets, scratch)
             shape.key, shape.mask = key, access.mask
             if cached:
-                shape.count = _find_lines(access, lanes, origin, setup, scratch, lines, places)
+                plain = space != _LOCAL and access.size <= 32
+                pieces = lanes if plain else _split_into_pieces(access, lanes, scratch)
+                shape.count, shape.sectors = _find_lines(pieces, origin, setup, scratch, lines, site, seen), 0
+                for index in range(shape.count):
+                    shape.sectors += _bits(lines[site, index] & 0xFF)
                 shape.repeats = int(_most_repeats(scratch, lanes) * shape.repeat_cost) if kind == _ATOMIC else 0
-                shape.bytes = lanes * access.size
-                banks = shape.count if space == _LOCAL else _fullest_bank(scratch, lanes, access.size, loads)
+                shape.partial = lanes * access.size < shape.sectors * sector_bytes
+                banks = _fullest_bank(scratch, lanes, access.size, loads) if plain and shape.count > 1 else shape.count
                 shape.wavefronts = max(banks, math.ceil(shape.count / _TAGS_PER_CYCLE))
             else:
                 shape.wavefronts = transactions(access, lanes, scratch)[0]
@@ -194,23 +200,20 @@ def _simulate(
         if runs[access.run].warp != warp:
             warp = np.int64(runs[access.run].warp)
             first_set = warp // setup.warps_per_block % sms * l1_sets
-            stack = _LOCAL_MEMORY + warp % setup.resident_warps * 0x100C80 >> setup.line_shift
+            stack = _LOCAL_MEMORY + warp % setup.resident_warps * 0x100C80 >> line_shift
         origin += stack if space == _LOCAL else 0
-        outcome.lines = shape.count
-        for index in range(shape.count):
-            outcome.sectors += _bits(lines[site, index] & 0xFF)
-        partial = shape.bytes < outcome.sectors * sector_bytes
+        outcome.sectors = shape.sectors
         for index in range(shape.count):
             line, wanted = origin + (lines[site, index] >> 8), lines[site, index] & 0xFF
             if kind != _ATOMIC and not shape.past_l1:
-                chosen = _touch(l1, first_set, l1_sets, line, setup.hashed)[0]
+                chosen = _touch(l1, first_set, l1_sets, line, hashed)[0]
                 held = l1[chosen, 0]
                 l1[chosen, 0] = held | wanted
                 outcome.l1_hits += _bits(wanted & held)
                 wanted &= ~held if kind == _LOAD else 0xFF
                 if not wanted:
                     continue
-            chosen, displaced = _touch(l2, line - line, len(l2), line, setup.hashed)
+            chosen, displaced = _touch(l2, line - line, len(l2), line, hashed)
             held = l2[chosen, 0]
             missing = 0 if kind == _STORE else wanted & ~held
             outcome.l2_requests += 1
@@ -225,7 +228,7 @@ def _simulate(
                 outcome.dram_read_bytes += _bits(missing) * sector_bytes
                 outcome.dram_bursts += 1
             # A sector that is stored to in part counts as whole from its second store on.
-            whole = wanted & held >> _DIRTY_SHIFT if kind == _STORE and partial else wanted
+            whole = wanted & held >> _DIRTY_SHIFT if kind == _STORE and shape.partial else wanted
             l2[chosen, 0] = held | whole | missing | (wanted << _DIRTY_SHIFT if kind != _LOAD else 0)
             dirty = displaced >> _DIRTY_SHIFT & 0xFF
             if dirty:
@@ -233,7 +236,7 @@ def _simulate(
                 outcome.dram_read_bytes += _bits(dirty & ~displaced) * sector_bytes  # to complete them
                 outcome.dram_bursts += 2 if dirty & ~displaced else 1
             if kind == _ATOMIC:  # atomics on neighbouring addresses queue up, and only the longest queue costs time
-                unit = (line << setup.line_shift >> _ATOMIC_UNIT_SHIFT) % _ATOMIC_UNITS
+                unit = (line << line_shift >> _ATOMIC_UNIT_SHIFT) % _ATOMIC_UNITS
                 queues[unit] += max(shape.repeats, _bits(wanted)) if shape.count == 1 else _bits(wanted)
                 outcome.serial_atomics += max(queues[unit] - setup.longest_queue, 0)
                 setup.longest_queue = max(queues[unit], setup.longest_queue)
@@ -284,9 +287,9 @@ class Caches:
             "resident_warps": self._sms * blocks_per_sm * launch.warps_per_block,
         }
         self._setup = np.array([tuple(setup.get(name, 0) for name in _SETUP.names or ())], _SETUP)
-        self._shapes = np.zeros(len(code.instructions), _SHAPE)
-        self._shapes["past_l1"], self._shapes["repeat_cost"] = _static_traits(code)
-        self._lines = np.empty((len(code.instructions), _MOST_LINES), np.int64)
+        self._shapes = np.zeros(len(code.instructions) * _SHAPES, _SHAPE)
+        self._shapes["past_l1"], self._shapes["repeat_cost"] = np.repeat(_static_traits(code), _SHAPES, axis=1)
+        self._lines = np.empty((len(self._shapes), _MOST_LINES + 8), np.int64)
         self._queues, self._scratch = np.zeros(_ATOMIC_UNITS, np.int64), new_scratch()
 
     def serve(self, chunk: Chunk) -> NDArray[np.void]:
@@ -301,12 +304,13 @@ class Caches:
 @compiled
 def add_by_instruction(accesses: Any, outcomes: NDArray[np.int32], sums: NDArray[np.int64]) -> None:
     for row in range(len(accesses)):
-        for column in range(outcomes.shape[1]):
-            sums[accesses[row].instruction, column] += outcomes[row, column]
+        instruction = accesses[row].instruction
+        for column in range(_OUTCOME_FIELDS if outcomes[row, _SECTORS] else 0):
+            sums[instruction, column] += outcomes[row, column]
 
 
 class Traffic:
-    """The sums of outcomes for each static instruction."""
+    """The sums of the outcomes in the caches, for each static instruction."""
 
     def __init__(self, instructions: int) -> None:
         self._sums = np.zeros((instructions, len(OUTCOME)), np.int64)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.jit import compiled
+from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, Space
 
 SECTOR_BYTES = 32
@@ -26,7 +27,7 @@ SITE = np.dtype(
 )
 REGION = np.dtype([(name, "i8") for name in ("start", "end", "loads", "stores", "atomics", "sectors", "needed")])
 IRREGULAR = np.iinfo(np.int64).min  # in place of a stride
-_SET_SLOTS = 256
+_SET_SLOTS = 1024
 # The rows of the scratch array.
 ADDRESSES, _KEYS, _STAMPS, _BANK_LOADS, _BY_LANE = range(5)
 
@@ -36,22 +37,20 @@ def new_scratch() -> NDArray[np.int64]:
 
 
 @compiled
-def gather(access: Any, offsets: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
-    """Put the active lanes' addresses in the scratch array's row `ADDRESSES`, and return their number."""
-    lanes, rest, base, pattern = 0, np.int64(access.mask), access.base, access.pattern
-    while rest:
-        lanes, rest = lanes + 1, rest & rest - 1
-    for rank in range(lanes):
-        if pattern >= 0:
-            scratch[ADDRESSES, rank] = base + offsets[pattern + rank]
-        else:
-            low = ~pattern + 2 * rank
-            scratch[ADDRESSES, rank] = base + (np.int64(offsets[low + 1]) << 32 | offsets[low] & 0xFFFFFFFF)
-    return lanes
+def count_bits(mask: int) -> int:
+    mask -= mask >> 1 & 0x55555555
+    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
+    return (mask + (mask >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
 
 
 @compiled
-def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, repeats_count: bool) -> tuple[int, int]:
+def gather(access: Any, offsets: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
+    """Put the active lanes' addresses in the scratch array's row `ADDRESSES`, and return their number."""
+    return active_addresses(access, offsets, scratch[ADDRESSES])
+
+
+@compiled
+def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedupe: bool) -> tuple[int, int]:
     """Among addresses `first` to `end`, the distinct units of `1 << shift` bytes, and the most of them in one bank."""
     stamp = scratch[_STAMPS, _SET_SLOTS] + 1  # older stamps mark the empty slots of a hash set
     scratch[_STAMPS, _SET_SLOTS] = stamp
@@ -60,15 +59,17 @@ def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, repe
         scratch[_BANK_LOADS, bank] = 0
     count = fullest = 0
     for rank in range(first, end):
-        unit = scratch[ADDRESSES, rank] >> shift
-        slot = unit * 0x9E3779B97F4A7C1 >> 40 & _SET_SLOTS - 1
-        while scratch[_STAMPS, slot] == stamp and scratch[_KEYS, slot] != unit:
-            slot = slot + 1 & _SET_SLOTS - 1
-        new = np.int64(scratch[_STAMPS, slot] != stamp)
-        scratch[_STAMPS, slot], scratch[_KEYS, slot] = stamp, unit
+        unit, new = scratch[ADDRESSES, rank] >> shift, 1
+        if dedupe:
+            slot = unit * 0x9E3779B97F4A7C1 >> 40 & _SET_SLOTS - 1
+            while (scratch[_STAMPS, slot] == stamp) & (scratch[_KEYS, slot] != unit):
+                slot = slot + 1 & _SET_SLOTS - 1
+            new = np.int64(scratch[_STAMPS, slot] != stamp)
+            scratch[_STAMPS, slot], scratch[_KEYS, slot] = stamp, unit
         count += new
-        load = scratch[_BANK_LOADS, unit & banks - 1] + (new | repeats_count)
-        scratch[_BANK_LOADS, unit & banks - 1] = load
+        bank = unit & banks - 1 & BANKS - 1
+        load = scratch[_BANK_LOADS, bank] + new
+        scratch[_BANK_LOADS, bank] = load
         fullest = load if load > fullest else fullest
     return count, fullest
 
@@ -78,7 +79,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
     """A gathered request's transactions, and how many would do if its data lay side by side."""
     size, mask, space = np.int64(access.size), np.int64(access.mask), access.space
     # Typed values, since Numba would compile `_distinct` again for each literal.
-    start, shift, sector_shift, serial = np.int64(0), np.int64(0), np.int64(5), access.kind == _ATOMIC
+    start, shift, sector_shift, always = np.int64(0), np.int64(0), np.int64(5), lanes > 0
     while 1 << shift < size:
         shift += 1
     if space == _SHARED:
@@ -96,10 +97,8 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
             group *= 2 if pairs else 1
         cost = ideal = end = np.int64(0)
         while mask:
-            first, rest = end, mask & (1 << group) - 1
-            while rest:
-                end, rest = end + 1, rest & rest - 1
-            cost += _distinct(scratch, first, end, shift if shift > 2 else 2, serial)[1]
+            first, end = end, end + count_bits(mask & (1 << group) - 1)
+            cost += _distinct(scratch, first, end, shift if shift > 2 else 2, access.kind != _ATOMIC)[1]
             ideal, mask = ideal + (end > first), mask >> group
         return cost, ideal
     if space == _LOCAL:  # the lanes' words are interleaved, so that the same word of eight lanes fills a sector
@@ -108,7 +107,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
             if mask >> lane & 1:
                 scratch[ADDRESSES, rank] = (scratch[ADDRESSES, rank] >> 2) * 128 + 4 * lane
                 rank += 1
-        return _distinct(scratch, start, lanes, sector_shift, serial)[0] * words, (lanes + 7) // 8 * words
+        return _distinct(scratch, start, lanes, sector_shift, always)[0] * words, (lanes + 7) // 8 * words
     elements, sectors, ascending = np.int64(1), np.int64(1), True
     for rank in range(1, lanes):
         address, previous = scratch[ADDRESSES, rank], scratch[ADDRESSES, rank - 1]
@@ -116,8 +115,8 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
         elements += address != previous
         sectors += address >> 5 != previous >> 5
     if not ascending:
-        elements = _distinct(scratch, start, lanes, shift, serial)[0]
-        sectors = _distinct(scratch, start, lanes, sector_shift, serial)[0]
+        elements = _distinct(scratch, start, lanes, shift, always)[0]
+        sectors = _distinct(scratch, start, lanes, sector_shift, always)[0]
     if space == _CONST:
         return elements, 1
     ideal = (elements * size + SECTOR_BYTES - 1) // SECTOR_BYTES

@@ -16,6 +16,7 @@ from tracestudio.jit import compiled
 from tracestudio.plugins.models import profile as column
 from tracestudio.plugins.models.profile import COLUMNS, STALLS
 from tracestudio.plugins.models.program import COPIES, COPY_GROUPS, Program
+from tracestudio.plugins.models.requests import count_bits
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import AccessKind, RunFlag, Space
 from tracestudio.trace.launch import Launch
@@ -290,13 +291,6 @@ def _walk(
                 done, first_warp = done + 1, -(1 << 40)
     cursor[0], cursor[1], cursor[2], cursor[3], cursor[4] = index, row, issued, done, done_segments
     return status
-
-
-@compiled
-def count_bits(mask: int) -> int:
-    mask -= mask >> 1 & 0x55555555
-    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
-    return (mask + (mask >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
 
 
 @compiled
