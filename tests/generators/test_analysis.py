@@ -10,7 +10,19 @@ from hand_kernels import launch, module, scale
 import tracestudio
 from tracestudio.plugins import EventGenerator, Extra, Generator, Metric, PerInstruction, Result, Table, registry
 
-REPEATABLE = ["advice", "mix", "roofline", "flow", "balance", "locality", "sharing", "watch", "cache", "timing", "occupancy"]
+REPEATABLE = [
+    "advice",
+    "mix",
+    "roofline",
+    "flow",
+    "balance",
+    "locality",
+    "sharing",
+    "watch",
+    "cache",
+    "timing",
+    "occupancy",
+]
 
 
 @pytest.fixture
@@ -80,9 +92,14 @@ def test_a_generator_that_raises_is_named_and_the_rest_survives(install, method)
         if method != "consume" or arguments[0].start:
             raise ValueError("on purpose")
 
-    install(type("Broken", (Threads,), {"name": "broken", method: fail}), type("User", (Threads,), {"name": "user", "uses": ("broken",)}))
+    install(
+        type("Broken", (Threads,), {"name": "broken", method: fail}),
+        type("User", (Threads,), {"name": "user", "uses": ("broken",)}),
+    )
     run = module().launch("stairs", 500, 64, generators=["user", "activity"])
-    assert run.results["broken"].error.startswith("the generator broken failed: ValueError: on purpose (test_analysis.py:")
+    assert run.results["broken"].error.startswith(
+        "the generator broken failed: ValueError: on purpose (test_analysis.py:"
+    )
     assert "needs broken" in run.results["user"].error
     assert run.complete and run.chunks and run.metrics["branches"] == 500 * 501
 

@@ -36,7 +36,9 @@ def test_activity_of_a_ragged_loop():
 
 
 def test_a_false_guard_lowers_only_the_activity_factor():
-    expect(scale(["activity"], grid=1, block=32), simd_efficiency_percent=100, activity_factor_percent=100 * (1 - 24 / 512))
+    expect(
+        scale(["activity"], grid=1, block=32), simd_efficiency_percent=100, activity_factor_percent=100 * (1 - 24 / 512)
+    )
 
 
 def test_edges_and_hot_paths():

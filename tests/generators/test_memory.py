@@ -120,6 +120,7 @@ def test_sharing():
 
 def test_watched_ranges():
     data = np.zeros(256, np.uint32)
+    launch("exchange", 4, 64, [data], [])
     ranges = f" data[70] ;data[ 0 : 2 ],{module().address(data) + 1020:#X}+4,\nwords[256:], Shared:0-4, nothing,"
     run = launch("exchange", 4, 64, [data], {"watch": {"ranges": ranges, "most_rows": 3}})
     counts = table(run, "watch", "Watched ranges")
@@ -140,12 +141,18 @@ def test_advice_names_the_line_the_loss_and_its_cause():
     first, last = scale(["advice"], stride=1024).findings
     line = line_of("ld.global.f32")
     assert first.line == line
-    assert first.message.startswith(f"line {line} reads 32 sectors a request where 4 would do: lanes are 4,096 bytes apart")
+    assert first.message.startswith(
+        f"line {line} reads 32 sectors a request where 4 would do: lanes are 4,096 bytes apart"
+    )
     assert last.message == "the grid has work for only 2 of the 132 SMs"
 
 
 def test_advice_on_divergence_and_on_block_size():
-    first, second = (finding.message for finding in launch("ragged", 200, 32, [], ["advice"]).findings[:1] + scale(["advice"], grid=200, block=40).findings[-1:])
+    first, second = (
+        finding.message
+        for finding in launch("ragged", 200, 32, [], ["advice"]).findings[:1]
+        + scale(["advice"], grid=200, block=40).findings[-1:]
+    )
     assert "in 600 of 800 executions: the code that depends on it runs with 20 of 32 lanes (an estimated 28%" in first
     assert second.startswith("blocks of 40 threads leave 38% of their warps' lanes empty")
 

@@ -42,7 +42,11 @@ def test_against_an_h100(case):
 def test_occupancy_and_its_limiter(device, block, count, shared, occupancy, limiter):
     run = scale({"occupancy": {"registers": count}}, block=block, shared_bytes=shared, device=device)
     metric = run.results["occupancy"].metrics["theoretical_occupancy_percent"]
-    assert (metric.value, metric.label, metric.estimate) == (approx(occupancy), f"Occupancy, limited by {limiter}", False)
+    assert (metric.value, metric.label, metric.estimate) == (
+        approx(occupancy),
+        f"Occupancy, limited by {limiter}",
+        False,
+    )
 
 
 def test_registers_come_from_ptxas_or_are_labelled_as_estimated(monkeypatch):
@@ -104,6 +108,8 @@ def test_one_blocks_schedule():
     assert arrays["block_start"][1] <= schedule["cycle"].min() < schedule["cycle"].max() <= arrays["block_end"][1]
     longest = schedule[schedule["stall"].argmax()]
     assert (longest["instruction"], STALL_REASONS[longest["reason"]]) == (8, "Global memory")
-    assert schedule["cycle"][schedule["instruction"] > 11].min() > schedule["cycle"][schedule["instruction"] == 11].max()
+    assert (
+        schedule["cycle"][schedule["instruction"] > 11].min() > schedule["cycle"][schedule["instruction"] == 11].max()
+    )
     assert run.results["timing"].per_instruction["stall_cycles"].values.argmax() == 5
     assert len(block_schedule(run, 1, limit=7)) == 7

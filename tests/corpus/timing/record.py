@@ -1,6 +1,6 @@
 """Fill in `observed` for the cases of the given JSON files. It needs an H100, Nsight Compute and CuPy.
 
-    python record.py calibration.json mixed.json
+python record.py calibration.json mixed.json
 """
 
 import csv
@@ -31,7 +31,9 @@ def launch_each_twice(path):
         kernel = cupy.RawModule(path=str(path.parent / case["ptx"])).get_function(launch["kernel"])
         for _ in range(2):
             buffers = {name: cupy.zeros(each["zeros"], each["dtype"]) for name, each in case["buffers"].items()}
-            args = [buffers[a["buffer"]] if "buffer" in a else np.dtype(a["dtype"]).type(a["value"]) for a in launch["args"]]
+            args = [
+                buffers[a["buffer"]] if "buffer" in a else np.dtype(a["dtype"]).type(a["value"]) for a in launch["args"]
+            ]
             kernel(tuple(launch["grid"]), tuple(launch["block"]), tuple(args), shared_mem=launch["shared_bytes"])
             cupy.cuda.Device().synchronize()
 

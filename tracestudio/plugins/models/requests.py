@@ -46,7 +46,12 @@ def count_bits(mask: int) -> int:
 @compiled
 def gather(access: Any, offsets: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
     """Put the active lanes' addresses in the scratch array's row `ADDRESSES`, and return their number."""
-    return active_addresses(access, offsets, scratch[ADDRESSES])
+    if access.pattern < 0:
+        return active_addresses(access, offsets, scratch[ADDRESSES])
+    lanes, base, pattern = count_bits(np.int64(access.mask)), access.base, access.pattern
+    for rank in range(lanes):  # the usual case without the call, which costs a third of the time on scattered accesses
+        scratch[ADDRESSES, rank] = base + offsets[np.uint64(pattern + rank)]
+    return lanes
 
 
 @compiled
