@@ -134,11 +134,6 @@ def adapt(words: Sequence[str], architecture: int, note: Note, *, machine_code: 
     ]
 
 
-def remedies(log: str) -> list[str]:
-    """The words to add to a command that has failed with this log because its source is old."""
-    return [word for remedy in _REMEDIES if remedy.symptom.search(log) for word in remedy.words]
-
-
 def check_names(paths: Sequence[Path]) -> None:
     if unsafe := [path for path in paths if _SHELL_SYNTAX.search(str(path))]:
         raise Error(f'nvcc hands names to a shell, so it cannot be given one with $, ` or " in it: {unsafe[0]}')
