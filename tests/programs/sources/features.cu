@@ -8,7 +8,7 @@
 #define CHECK(call) do { cudaError_t e = (call); if (e) { printf("line %d: %s\n", __LINE__, cudaGetErrorName(e)); exit(1); } } while (0)
 
 struct Mixed { char tag; double scale; short shift; };
-__managed__ int counter = 5;
+__device__ int counter = 5;
 __constant__ int weights[4];
 __device__ int *kept;
 
@@ -37,11 +37,10 @@ void show(const char *what, const int *values, int length) {
 void shared_memory() {
     int given[] = {1, 2, 3, 4}, *mapped, *registered = (int *)calloc(2000, sizeof(int)) + 3;
     CHECK(cudaMemcpyToSymbol(weights, given, sizeof given));
-    counter *= 2;
     count<<<1, 4>>>();
     CHECK(cudaDeviceSynchronize());
     CHECK(cudaMemcpyFromSymbol(given, counter, sizeof counter));
-    printf("managed variable: %d %d\n", counter, given[0]);
+    printf("variables: %d\n", given[0]);
     CHECK(cudaHostAlloc(&mapped, 100 << 20, cudaHostAllocMapped));
     CHECK(cudaHostRegister(registered, 1500 * sizeof(int), cudaHostRegisterDefault));
     for (int *values : {mapped, registered}) {
@@ -163,5 +162,6 @@ int main() {
     say<<<1, 1>>>(1);
     puts("host, before the wait");
     CHECK(cudaDeviceSynchronize());
-    printf("large heap: %d\n", counter);
+    CHECK(cudaGetSymbolAddress((void **)&values, counter));
+    show("large heap", values, 1);
 }

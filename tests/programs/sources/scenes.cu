@@ -9,6 +9,7 @@
 
 struct Link { Link *next; int value; };
 __constant__ int factor;
+__managed__ int shared[2] = {5, 6};
 
 __global__ void increment(int *values) { values[blockIdx.x * blockDim.x + threadIdx.x]++; }
 __global__ void insist(int value) { assert(value == 1); }
@@ -44,6 +45,12 @@ int main(int, char **argv) {
     if (scene == "endless") {
         if (!fork()) printf("%d %d\n", getppid(), getpid());
         for (;;) pause();
+    }
+    if (scene == "managed") {
+        shared[0] *= 2;
+        increment<<<1, 2>>>(shared);
+        cudaDeviceSynchronize();
+        printf("%d %d\n", shared[0], shared[1]);
     }
     if (scene == "missing") {
         cudaIpcMemHandle_t handle;

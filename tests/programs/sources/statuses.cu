@@ -19,19 +19,17 @@ void show_pointer(const char *what, const void *pointer) {
 
 int main() {
     static char host[4096], other[4096];
-    char *device, *pinned, *managed, *p = host;
+    char *device, *pinned, *p = host;
     size_t size;
     int number;
     unsigned flags;
     float ms;
-    cudaMalloc(&device, 1024), cudaMallocHost(&pinned, 1024), cudaMallocManaged(&managed, 1024);
+    cudaMalloc(&device, 1024), cudaMallocHost(&pinned, 1024);
 
     SHOW(cudaMalloc(&p, 0)), SHOW(p == nullptr);
     SHOW(cudaMalloc(&p, 1ull << 50));
     SHOW(cudaMalloc((void **)nullptr, 4));
     SHOW(cudaMallocHost(&p, 0));
-    SHOW(cudaMallocManaged(&p, 0));
-    SHOW(cudaMallocManaged(&p, 4, 9));
     SHOW(cudaMallocPitch(&p, &size, 100, 3)), SHOW(size);
     SHOW(cudaFree(host)), SHOW(cudaFree(device + 4)), SHOW(cudaFree(pinned)), SHOW(cudaFreeHost(device));
 
@@ -56,7 +54,6 @@ int main() {
     SHOW(cudaGetSymbolSize(&size, table)), SHOW(size);
 
     show_pointer("host", host), show_pointer("device", device + 1), show_pointer("pinned", pinned);
-    show_pointer("managed", managed);
     SHOW(cudaHostGetDevicePointer(&p, host, 0));
     SHOW(cudaHostGetFlags(&flags, pinned)), SHOW(flags);
     SHOW(cudaHostUnregister(host));

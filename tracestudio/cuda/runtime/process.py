@@ -142,7 +142,8 @@ class Process:
 
     def function(self, thread: Thread, stub: int) -> Function:
         if stub not in self.functions:
-            require(stub in self.symbols, Status.INVALID_DEVICE_FUNCTION)
+            unknown = Status.INVALID_RESOURCE_HANDLE if self.version >= 13 else Status.INVALID_DEVICE_FUNCTION
+            require(stub in self.symbols, unknown)
             image, name = self.image(thread, self.symbols[stub].binary), self.symbols[stub].name
             require(name in image.module.kernels, Status.INVALID_DEVICE_FUNCTION)
             kernel = Kernel(image, image.module.kernels[name])

@@ -11,6 +11,7 @@ from tracestudio.trace.device import Device
 
 CONSTANT_BYTES = 64 << 10
 PITCH_ALIGNMENT = 512
+_ABSENT = (92, 93, 94, 98, *range(102, 106), 107, 110, 122, 123, 124, 127, 128, 132, *range(135, 148))
 _STRUCT_BYTES = {11: 728, 12: 1032, 13: 1008}
 
 
@@ -89,7 +90,7 @@ def _fields(device: Device) -> list[Field]:
         Field("isMultiGpuBoard", {84: 0}),
         Field("multiGpuBoardGroupID", {85: 0}),
         Field("hostNativeAtomicSupported", {86: 0}),
-        Field("singleToDoublePrecisionPerfRatio", {87: device.fp32_lanes // device.fp64_lanes}, versions=old),
+        Field("singleToDoublePrecisionPerfRatio", {87: int(device.fp32_lanes / device.fp64_lanes)}, versions=old),
         Field("pageableMemoryAccess", {88: 0}),
         Field("concurrentManagedAccess", {89: 1}),
         Field("computePreemptionSupported", {90: 1}),
@@ -114,8 +115,8 @@ def _fields(device: Device) -> list[Field]:
         Field("clusterLaunch", {120: device.compute_major >= 9}, versions=new),
         Field("unifiedFunctionPointers", {129: 0}, versions=new),
         Field("deviceNumaConfig, deviceNumaId, mpsEnabled, hostNumaId", {130: 0, 131: -1, 133: 0, 134: 0}, "i", (13,)),
-        Field("attributes alone", {126: 1} | dict.fromkeys((92, 93, 94, 98, *range(122, 125), 127, 128), 0), "i", ()),
-        Field("newer attributes", dict.fromkeys((132, 135, *range(138, 148)), 0), "i", ()),
+        Field("attributes alone", {44: 1, 126: 4 if device.compute_major >= 9 else 1}, versions=()),
+        Field("absent features", dict.fromkeys(_ABSENT, 0), versions=()),
     ]
 
 

@@ -104,5 +104,5 @@ def occupancy(thread: Thread, out: int, stub: int, threads: Int, dynamic_bytes: 
 def available_shared_bytes(thread: Thread, out: int, stub: int, blocks: Int, threads: Int) -> None:
     function, device = thread.process.function(thread, stub), thread.process.device
     require(threads > 0 and 0 < blocks <= resident_blocks(function, device, threads, 0))
-    share = device.shared_bytes_per_sm // blocks // 128 * 128 - device.reserved_shared_bytes
+    share = device.shared_bytes_per_sm // blocks // 128 * 128  # the driver leaves the reserved bytes out here
     thread.write(out, "Q", min(share - function.kernel.code.static_shared_bytes, function.max_dynamic_shared_bytes))
