@@ -36,7 +36,8 @@ class Wanderer:
     """Stands in for an execution, and steps to and fro before it lets the launch end."""
 
     def __init__(self, kernel, launch, deliver, keep_going):
-        self.driver = Driver(timeline.Timeline(kernel, launch, keep_going, {}, lambda: None), Symbols(kernel), [])
+        symbols = Symbols(kernel)
+        self.driver = Driver(timeline.Timeline(symbols, launch, keep_going, {}, lambda: None), symbols, [])
         self.random, self.seen = random.Random(kernel.function.name), []
 
     def move(self):

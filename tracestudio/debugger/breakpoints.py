@@ -11,7 +11,7 @@ from pathlib import PurePath
 from tracestudio.cuda.demangle import comparable, demangle, short_name
 from tracestudio.debugger.datatypes import CType, DebugError
 from tracestudio.debugger.events import Place
-from tracestudio.debugger.symbols import Symbols
+from tracestudio.debugger.symbols import Symbols, remembered
 from tracestudio.ptx.model import Module
 from tracestudio.trace.columns import AccessKind
 
@@ -121,7 +121,8 @@ def line_with_code(module: Module, file: str, line: int) -> tuple[str, int] | No
     return (module.files[min(later)[1]], min(later)[0]) if later else None
 
 
-def instructions_at(spot: Spot, symbols: Symbols) -> list[int]:
+@remembered
+def instructions_at(symbols: Symbols, spot: Spot) -> list[int]:
     if spot.pc is not None:
         return [spot.pc] if spot.kernel in ("", symbols.code.kernel) and spot.pc < len(symbols.chains) else []
     if spot.function:
@@ -157,7 +158,7 @@ def _at_ptx_line(line: int, symbols: Symbols) -> list[int]:
 
 def _at_source_line(place: tuple[str, int], symbols: Symbols) -> list[int]:
     """One stop each time the line runs: in each scope that it has code in, or, optimised, in each basic block."""
-    keyed = []
+    keyed: list[tuple[object, int]] = []
     for pc, (chain, static) in enumerate(zip(symbols.chains, symbols.code.instructions, strict=True)):
         if chain[0].scopes and chain[0][1:3] == place:
             start = symbols.body_starts[static.function]

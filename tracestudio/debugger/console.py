@@ -104,7 +104,7 @@ class Console:
             inspector = session.inspector()
             if "." in partial:
                 owner = partial.rpartition(".")[0]
-                return {f"{owner}.{member.name}" for member in inspector.evaluate(owner).type.members}
+                return {f"{owner}.{member.name}" for member in inspector.evaluate(owner).type.named_members}
         except Error:
             return set()
         registers = {"$" + name.lstrip("%").partition("#")[0] for name in inspector.unit.registers}
@@ -138,6 +138,11 @@ class Console:
     def show_focus(self) -> None:
         self.say(f"[Switching focus to CUDA {self.focus_text()}]")
         self._seen = self.session.launch_number, self.session.focus
+        self._seen_frame = self._frame_identity()
+
+    def _frame_identity(self) -> object:
+        frame = self.session.stack[0]
+        return self.session.launch_number, self.session.focus, frame.calls, frame.activation.function
 
     def report(self, stop: Stop, with_pc: bool = False) -> None:
         """Say why the target stopped, and where."""
@@ -146,14 +151,12 @@ class Console:
             self._report_end(stop)
             return
         heading = self._report_reason(stop)
+        same_frame, self._seen_frame = self._seen_frame == self._frame_identity(), self._frame_identity()
         if self._seen != (session.launch_number, session.focus):
             self.show_focus()
-        frame = session.stack[0]
-        identity = self._seen, frame.calls, frame.activation.function
-        if stop.reason != "step" or identity != self._seen_frame or stop.details:
-            self.say(heading + self.frame_text(0))
-        self._seen_frame = identity
-        self.show_line(0, with_pc or stop.reason == "fault")
+        if stop.reason != "step" or stop.details or not same_frame:
+            self.say(heading + f"#{session.level}  " * bool(session.level) + self.frame_text(session.level))
+        self.show_line(session.level, with_pc or stop.reason == "fault")
         for line in stop.details if stop.reason != "watchpoint" else ():
             self.say(line)
         for number, text in self.displays.items():

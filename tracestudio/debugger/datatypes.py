@@ -67,6 +67,15 @@ class CType:
             raise DebugError(f"A value of type {self} is not a number.")
         return self.scalar
 
+    @property
+    def named_members(self) -> list[Member]:
+        """With those of base classes and anonymous unions in their places."""
+        found = []
+        for outer in self.members:
+            inner = [each._replace(offset=outer.offset + each.offset) for each in outer.type.named_members]
+            found += [outer] if outer.name else inner
+        return found
+
     def declare(self, inner: str = "") -> str:
         """A declaration of `inner`, in C's inside-out notation."""
         if self.name or self.target is None:

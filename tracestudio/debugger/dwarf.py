@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from tracestudio.cuda.demangle import short_name
 from tracestudio.debugger import datatypes
 from tracestudio.debugger.datatypes import CType, DebugError, Member
 from tracestudio.ptx.model import Module
@@ -110,6 +111,10 @@ def _get(entry: Any, attribute: str, default: Any = None) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+def _symbol(entry: Any) -> str:
+    return _get(entry, "MIPS_linkage_name") or _get(entry, "linkage_name") or _get(entry, "name", "")
+
+
 class DebugInfo:
     """Empty for a module without `-G`. A function's scopes are read when they are first asked for."""
 
@@ -146,9 +151,9 @@ class DebugInfo:
             tag, name = _tag(entry), _get(entry, "name", "")
             if tag == "subprogram":
                 if "DW_AT_low_pc" in entry.attributes:
-                    self._functions[_get(entry, "MIPS_linkage_name") or _get(entry, "linkage_name") or name] = entry
+                    self._functions[_symbol(entry)] = entry
             elif tag == "variable":
-                self._globals |= {name: entry, prefix + name: entry}
+                self._globals |= dict.fromkeys((name, prefix + name, short_name(_symbol(entry))), entry)
             elif tag == "enumerator":
                 self._enumerators |= dict.fromkeys((name, prefix + name), (parent, _get(entry, "const_value", 0)))
             elif tag == "namespace" or tag in (*_AGGREGATES, "enumeration_type", "typedef"):
@@ -246,6 +251,7 @@ class DebugInfo:
             names = {_get(each, "const_value"): _get(each, "name") for each in entry.iter_children()}
             return CType("enum", name, size or 4, TYPES[f"s{8 * (size or 4)}"], enumerators=names)
         if tag in _AGGREGATES:
+            name = short_name("_Z" + name[6:]) if name.startswith("__SO__") else name  # nvcc's copy of a base class
             struct = self._types[entry.offset] = CType("struct", name, size)  # its members may point to it
             parts = [each for each in entry.iter_children() if _tag(each) in ("member", "inheritance")]
             struct.members += [self._member(each) for each in parts if not _get(each, "declaration")]
@@ -273,7 +279,9 @@ class DebugInfo:
         bits = (
             (8 * _get(entry, "byte_size", type.size) - _get(entry, "bit_offset", 0) - width, width) if width else None
         )
-        return Member(_get(entry, "name", ""), type, offset, bits)
+        name = _get(entry, "name", "")
+        is_base = name.startswith("__b_")  # as nvcc writes a base class
+        return Member("" if is_base else name, type, offset, bits)
 
 
 _read: dict[str, DebugInfo] = {}  # by the PTX's text

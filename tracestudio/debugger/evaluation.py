@@ -20,6 +20,7 @@ _COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
 }
+_SIGNS: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "~": operator.invert, "+": lambda value: value}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor, "<<": operator.lshift, ">>": operator.rshift}
 
@@ -143,19 +144,12 @@ class Evaluator:
         registers = tuple((start - member.offset, size, register) for start, size, register in item.registers)
         return Item(member.type, registers=registers, bits=member.bits)
 
-    def _find_member(self, item: Item, name: str) -> Item | None:
-        for member in sorted(item.type.members, key=lambda each: not each.name):
+    def member(self, item: Item, name: str) -> Item:
+        item = self._pointed_to(item) if item.type.kind == "pointer" else item
+        for member in reversed(item.type.named_members):  # a class's own hide those of its bases
             if member.name == name:
                 return self.part(item, member)
-            if not member.name and (found := self._find_member(self.part(item, member), name)):
-                return found
-        return None
-
-    def member(self, item: Item, name: str) -> Item:
-        found = self._find_member(self._pointed_to(item) if item.type.kind == "pointer" else item, name)
-        if found is None:
-            raise DebugError(f"There is no member named {name} in {item.type}.")
-        return found
+        raise DebugError(f"There is no member named {name} in {item.type}.")
 
     def _pointed_to(self, item: Item) -> Item:
         item = self.decayed(item)
@@ -241,7 +235,7 @@ class Evaluator:
         type = _promoted(item.type)
         if sign == "~" and type.kind == "float":
             raise DebugError("The operator ~ needs an integer.")
-        return Item(type, {"-": operator.neg, "~": operator.invert, "+": lambda x: x}[sign](self.read_as(item, type)))
+        return Item(type, _SIGNS[sign](self.read_as(item, type)))
 
     def _binary(self, sign: str, left: Node, right: Node) -> Item:
         if sign in ("&&", "||"):

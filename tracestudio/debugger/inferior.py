@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable
@@ -9,10 +10,9 @@ from typing import Any
 
 from tracestudio.api.jobs import Outcome, run_job
 from tracestudio.api.launching import execution_type
-from tracestudio.debugger.timeline import Interrupted
 from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.layout import Status
-from tracestudio.errors import Cancelled
+from tracestudio.errors import Cancelled, Error
 from tracestudio.io.launch_file import LaunchFile
 from tracestudio.trace.launch import Launch
 
@@ -93,7 +93,5 @@ class Inferior:
         self._killed = True
         while not self._ended:
             self.end_launch(None)
-            try:
+            with contextlib.suppress(Error):
                 self.next_launch(lambda: None)
-            except (Cancelled, Interrupted):
-                break

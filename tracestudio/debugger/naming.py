@@ -50,7 +50,7 @@ class Namespace:
         if variable := self._local(name):
             return self.locate(variable)
         this = self._local("this")
-        if this and any(member.name == name for member in this.type.element.members):
+        if this and any(member.name == name for member in this.type.element.named_members):
             return self.evaluator.member(self.locate(this), name)
         if name in COORDINATES:
             return Item(datatypes.DIM3, special=COORDINATES[name])

@@ -12,7 +12,7 @@ from typing import Any
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.inspection import float_range
 from tracestudio.debugger.naming import Namespace
-from tracestudio.debugger.symbols import Symbols
+from tracestudio.debugger.symbols import Symbols, remembered
 from tracestudio.engine import layout
 from tracestudio.engine.codegen import loader
 from tracestudio.engine.codegen.affine import Shape
@@ -103,7 +103,7 @@ class _Probe(Warp):
         return self.get_lanes("frame", U32).to(U64)
 
 
-@functools.lru_cache(maxsize=256)
+@remembered
 def condition_probe(symbols: Symbols, pc: int, conditions: tuple[str, ...]) -> int:
     """Stop if one of the conditions holds for an active lane."""
     if not all(conditions):

@@ -21,7 +21,7 @@ from tracestudio.debugger.events import Event, MemoryPlace
 from tracestudio.debugger.frames import Frame
 from tracestudio.debugger.inferior import Inferior
 from tracestudio.debugger.inspection import Inspector
-from tracestudio.debugger.symbols import Symbols, symbols_of
+from tracestudio.debugger.symbols import Symbols
 from tracestudio.debugger.timeline import GOING_ON, Interrupted, Timeline
 from tracestudio.engine.layout import Status
 from tracestudio.errors import KernelError
@@ -51,6 +51,7 @@ class Session:
         self._interrupted, self._lines_shown = False, 0
         self._fault: tuple[int, Stop] | None = None
         self._pages: Pages = {}
+        self._symbols_of = functools.cache(Symbols)
         self._instruction_limit = math.inf
 
     @functools.cached_property
@@ -59,7 +60,7 @@ class Session:
         if self.launch_file.program:
             return []
         module = load_source(self.launch_file)
-        return [symbols_of(module.kernel(name)) for name in {each.kernel: None for each in self.launch_file.launches}]
+        return [Symbols(module.kernel(name)) for name in {each.kernel: None for each in self.launch_file.launches}]
 
     @property
     def known_kernels(self) -> list[Symbols]:
@@ -117,6 +118,7 @@ class Session:
 
     def kill(self) -> None:
         inferior, self._inferior, self.driver, self._pages = self._inferior, None, None, {}
+        self._symbols_of.cache_clear()
         if inferior:
             inferior.kill()
 
@@ -246,6 +248,9 @@ class Session:
             raise
         if self.driver and stop.thread:
             self.focus, self.level = stop.thread, 0
+            if stop.finding or stop.reason in ("watchpoint", "interrupt"):  # not inside the toolkit's headers
+                is_users = self.driver.symbols.stoppable
+                self.level = next((level for level, frame in enumerate(self.stack) if is_users[frame.pc]), 0)
             if self.driver.timeline.status == Status.STOPPED:
                 now = self.driver.timeline.now
                 self.driver.shown[now.warp] = now.pc
@@ -316,8 +321,9 @@ class Session:
             if arrival.error and not isinstance(arrival.error, KernelError):
                 raise arrival.error
             return None
-        timeline = Timeline(arrival.kernel, arrival.launch, arrival.keep_going, self._pages, self._poll)
-        self.driver = driver = Driver(timeline, symbols_of(arrival.kernel), self.points)
+        symbols = self._symbols_of(arrival.kernel)
+        timeline = Timeline(symbols, arrival.launch, arrival.keep_going, self._pages, self._poll)
+        self.driver = driver = Driver(timeline, symbols, self.points)
         self.launch_number, self._lines_shown, self._fault = self.launch_number + 1, 0, None
         driver.arm()
         for point in self.points:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,16 @@ from tracestudio.debugger import datatypes
 from tracestudio.debugger.datatypes import CType
 from tracestudio.debugger.declarations import Declarations, source_name
 from tracestudio.debugger.dwarf import Piece, Scope, Variable, debug_info
-from tracestudio.engine.kernel import Kernel
+from tracestudio.engine.kernel import Kernel, Plan
 from tracestudio.engine.layout import Control
 from tracestudio.engine.linking import Unit
 from tracestudio.engine.listing import users_location
 from tracestudio.ptx import model
 from tracestudio.ptx.model import Location
+from tracestudio.trace.device import Device
+from tracestudio.trace.findings import Dim3
+
+Result = TypeVar("Result")
 
 
 def _in_order(variable: Variable) -> tuple[bool, int]:
@@ -44,6 +48,7 @@ class Symbols:
         self.kernel, self.program, self.code = kernel, kernel.program, kernel.code
         self.module = kernel.image.module
         self.info = debug_info(self.module)
+        self.results: dict[Hashable, Any] = {}  # see `remembered`
         self._labels: dict[str, int] = {}  # a compiler that writes DWARF numbers its labels across the module
         self.functions: dict[str, Scope | None] = {}
         self.body_starts: dict[str, int] = {}  # past the code that stores the arguments
@@ -185,6 +190,19 @@ class Symbols:
         return f"<{short_name(function)}{f'+{offset}' if offset else ''}>"
 
 
-@functools.lru_cache(maxsize=32)
-def symbols_of(kernel: Kernel) -> Symbols:
-    return Symbols(kernel)
+def remembered(work: Callable[..., Result]) -> Callable[..., Result]:
+    """Cache a function of a `Symbols` and more for as long as that lives; a plain cache would keep device memory."""
+
+    @functools.wraps(work)
+    def cached(symbols: Symbols, *more: Hashable) -> Result:
+        if (work, more) not in symbols.results:
+            symbols.results[work, more] = work(symbols, *more)
+        return symbols.results[work, more]
+
+    return cached
+
+
+@remembered
+def private_plan(symbols: Symbols, device: Device, block: Dim3, cluster: Dim3, shared_bytes: int) -> Plan:
+    """One that may hold probes. Later launches of the same shape get its fused code."""
+    return symbols.kernel.new_plan(device, block, cluster, shared_bytes)

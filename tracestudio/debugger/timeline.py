@@ -14,9 +14,9 @@ from tracestudio.debugger.checkpoints import Pages
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.inspection import Edit
 from tracestudio.debugger.probes import ALWAYS
+from tracestudio.debugger.symbols import Symbols, private_plan
 from tracestudio.engine import layout
 from tracestudio.engine.execution import NEVER, Execution
-from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.layout import Status
 from tracestudio.engine.memory import host_address
 from tracestudio.engine.recorder import Recorder
@@ -80,11 +80,11 @@ class Timeline:
     """Going forwards from a past moment forgets what had come after it."""
 
     def __init__(
-        self, kernel: Kernel, launch: Launch, keep_going: bool, pages: Pages, poll: Callable[[], None]
+        self, symbols: Symbols, launch: Launch, keep_going: bool, pages: Pages, poll: Callable[[], None]
     ) -> None:
         """`poll` is called between chunks, and may raise `Interrupted`."""
-        plan = kernel.new_plan(launch.device, launch.block, launch.cluster, launch.shared_bytes)
-        self.execution = _Execution(kernel, launch, None, keep_going, plan)
+        plan = private_plan(symbols, launch.device, launch.block, launch.cluster, launch.shared_bytes)
+        self.execution = _Execution(symbols.kernel, launch, None, keep_going, plan)
         self.machine, self.steps, self.poll = self.execution.machine, plan.tables.steps, poll
         self.machine["debugging"] = 1
         self.status, self.probes = Status.OK, np.zeros(len(self.steps), np.int64)

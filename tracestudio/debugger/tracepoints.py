@@ -12,7 +12,7 @@ from tracestudio.debugger.breakpoints import Breakpoint, instructions_at
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.inspection import Inspector
 from tracestudio.debugger.probes import condition_probe
-from tracestudio.debugger.symbols import Symbols, symbols_of
+from tracestudio.debugger.symbols import Symbols, private_plan
 from tracestudio.engine.execution import Execution
 from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.layout import Status
@@ -20,12 +20,15 @@ from tracestudio.engine.threads import WarpView
 from tracestudio.ptx import flow
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.launch import Launch, Printed
+from tracestudio.trace.store import TraceFull
+
+MOST_LOGGED = 2_000_000  # in one launch
 
 
 def by_instruction(points: Sequence[Breakpoint], symbols: Symbols) -> dict[int, list[Breakpoint]]:
     found: dict[int, list[Breakpoint]] = {}
     for point in points:
-        for pc in instructions_at(point.spot, symbols) if point.enabled else ():
+        for pc in instructions_at(symbols, point.spot) if point.enabled else ():
             found.setdefault(pc, []).append(point)
     return found
 
@@ -72,6 +75,7 @@ class _LoggingExecution(Execution):
     def __init__(
         self,
         points: Sequence[Breakpoint],
+        symbols_of: Callable[[Kernel], Symbols],
         kernel: Kernel,
         launch: Launch,
         deliver: Callable[[Chunk], None] | None,
@@ -80,7 +84,9 @@ class _LoggingExecution(Execution):
         self.symbols = symbols_of(kernel)
         self.points = by_instruction(points, self.symbols)
         plan = (
-            kernel.new_plan(launch.device, launch.block, launch.cluster, launch.shared_bytes) if self.points else None
+            private_plan(self.symbols, launch.device, launch.block, launch.cluster, launch.shared_bytes)
+            if self.points
+            else None
         )
         super().__init__(kernel, launch, deliver, keep_going, plan)
         self.machine["debugging"] = bool(self.points)
@@ -98,13 +104,15 @@ class _LoggingExecution(Execution):
                     raise DebugError(f"The condition of the tracepoint at {point.spot}: {problem}") from None
                 self.launch.printed += log(point, self.symbols, warp, lanes)
             self.machine["resuming"] = 1
+            if len(self.launch.printed) > MOST_LOGGED:
+                raise TraceFull(f"The tracepoints have logged over {MOST_LOGGED:,} values; give them a condition")
         return status
 
 
 @contextlib.contextmanager
 def logging(points: Sequence[Breakpoint]) -> Iterator[None]:
     """Have the launches that this thread makes log these tracepoints into their traces."""
-    token = execution_type.set(functools.partial(_LoggingExecution, points))
+    token = execution_type.set(functools.partial(_LoggingExecution, points, functools.cache(Symbols)))
     try:
         yield
     finally:

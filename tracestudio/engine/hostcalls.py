@@ -56,9 +56,9 @@ def _store_traced_value(caller: Caller, data: bytes) -> None:
         tag, message, kind, bits = _TRACE_PACKET.unpack_from(data)
         if kind < len(_TRACE_KINDS):
             (type, code), warp = _TRACE_KINDS[kind], caller.warp
-            texts = (_readable(caller.string(each)) for each in (tag, message))
+            texts = _readable(caller.string(tag)), _readable(caller.string(message))
             place = warp.number, caller.lane, caller.pc, warp.execution.position
-            warp.execution.launch.printed.append(Printed("", *place, *texts, type, *struct.unpack(code, bits)))
+            warp.execution.launch.printed.append(Printed("", *place, *texts, type, struct.unpack(code, bits)[0]))
 
 
 def _vprintf(caller: Caller, template: int, arguments: int) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tracestudio.debugger.datatypes import DebugError
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tracestudio.debugger.console import Console
 
 Action = Callable[["Console", str], None]
+SomeAction = TypeVar("SomeAction", bound=Action)
 
 
 class Command(NamedTuple):
@@ -27,10 +28,10 @@ class Command(NamedTuple):
 COMMANDS: dict[str, Command] = {}
 
 
-def command(name: str, *aliases: str, repeats: bool = False) -> Callable[[Action], Action]:
+def command(name: str, *aliases: str, repeats: bool = False) -> Callable[[SomeAction], SomeAction]:
     """The action's docstring is its help: the arguments, two colons, and what it does."""
 
-    def register(action: Action) -> Action:
+    def register(action: SomeAction) -> SomeAction:
         COMMANDS.update(dict.fromkeys((name, *aliases), Command(name, aliases, action, repeats)))
         return action
 

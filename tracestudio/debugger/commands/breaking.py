@@ -61,7 +61,7 @@ def spot_of(console: Console, text: str) -> Spot:
     if spot.line and spot.file is not None and kernels:
         found = line_with_code(kernels[0].module, spot.file, spot.line)
         spot = replace(spot, file=found[0], line=found[1]) if found else spot
-    if not session.launch_file.program and not any(instructions_at(spot, each) for each in kernels):
+    if not session.launch_file.program and not any(instructions_at(each, spot) for each in kernels):
         raise DebugError(_why_nowhere(spot, kernels[0]))
     if spot.function == "main":
         raise DebugError("Host code is left to gdb. `set cuda break_on_launch application` stops at each kernel.")
@@ -82,7 +82,7 @@ def _check(console: Console, point: Point, text: str) -> None:
     """Refuse an expression that has a meaning at none of the point's known instructions."""
     problem = None
     for symbols in console.session.known_kernels if text and isinstance(point, Breakpoint) else ():
-        for pc in instructions_at(point.spot, symbols):  # type: ignore[attr-defined]
+        for pc in instructions_at(symbols, point.spot):  # type: ignore[attr-defined]
             try:
                 return check_expression(symbols, pc, text)
             except DebugError as error:
@@ -96,7 +96,7 @@ def _add_breakpoint(console: Console, point: Breakpoint) -> None:
     for text in (point.condition, *point.logged):
         _check(console, point, text)
     console.session.add(point)
-    places = [(each, pc) for each in console.session.known_kernels for pc in instructions_at(point.spot, each)]
+    places = [(each, pc) for each in console.session.known_kernels for pc in instructions_at(each, point.spot)]
     if not places:
         return console.say(f"{point.title} {point.number} ({point.spot}) pending.")
     symbols, pc = places[0]

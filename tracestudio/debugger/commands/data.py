@@ -176,7 +176,7 @@ def disassemble(console: Console, text: str) -> None:
     """[FUNCTION]:: List a function's instructions."""
     session, text = console.session, _split_format(text, "msr")[1]
     symbols = session.stopped.symbols
-    pcs = instructions_at(parse_spot(text), symbols) if text not in ("", "$pc") else [session.stack[session.level].pc]
+    pcs = instructions_at(symbols, parse_spot(text)) if text not in ("", "$pc") else [session.stack[session.level].pc]
     if not pcs:
         raise DebugError(f'This kernel has no function "{text}".')
     instructions = symbols.code.instructions

@@ -88,7 +88,7 @@ def line_information(console: Console, text: str) -> None:
     """[PLACE]:: Say which instructions a line has."""
     session, spot = console.session, spot_of(console, text)
     for symbols in session.known_kernels:
-        for start in instructions_at(spot, symbols)[:1]:
+        for start in instructions_at(symbols, spot)[:1]:
             keys, end = symbols.line_keys, start
             while start and keys[start - 1] == keys[end]:
                 start -= 1
@@ -116,6 +116,14 @@ def _source(console: Console, file: str) -> tuple[str, list[str]]:
     raise DebugError(f"The text of {file or 'the PTX'} is not at hand.")
 
 
+def _first_mention(console: Console, file: str, function: str) -> int:
+    """A program's functions are not known until a kernel that calls them runs."""
+    for number, line in enumerate(_source(console, file)[1], 1):
+        if re.search(rf"\b{re.escape(function.rpartition('::')[2])}\s*\(", line):
+            return number
+    raise DebugError(f'Function "{function}" not defined.')
+
+
 @command("list", "l", repeats=True)
 def list_source(console: Console, text: str) -> None:
     """[PLACE | FIRST,LAST | -]:: Show source lines."""
@@ -129,10 +137,8 @@ def list_source(console: Console, text: str) -> None:
         file, line = file if spot.file is None else spot.file, spot.line
         if spot.function:
             kernels = session.known_kernels
-            found = [each.chains[pc][0] for each in kernels for pc in instructions_at(spot, each)]
-            if not found:
-                raise DebugError(f'Function "{place}" is in no kernel that is known yet.')
-            _, file, line, _ = found[0]
+            found = [each.chains[pc][0] for each in kernels for pc in instructions_at(each, spot)]
+            file, line = found[0][1:3] if found else (file, _first_mention(console, file, spot.function))
         first = max(1, line if comma else line - _LISTED // 2)
     file, lines = _source(console, file)
     if first > len(lines):

@@ -177,6 +177,8 @@ class Controller(QObject):
         if session := self.stopped:
             self._select_focus(session)
             self.studio.view_requested.emit("source")
+            if self.console and self.console.last_stop and self.console.last_stop.finding:
+                self.studio.message_posted.emit(str(self.console.last_stop.finding))
         self.publish()
         if stopping:
             self.stop()
@@ -195,11 +197,8 @@ class Controller(QObject):
         if (traced := self._traced_launch(session)) is None:
             return
         timeline, pc, code = session.stopped.timeline, session.stack[0].pc, session.stopped.launch.code
-        instruction: int | None = pc
-        if not (same_build := traced.code.ptx == code.ptx):
-            place = code.instructions[pc].file, code.instructions[pc].line
-            alike = (at for at, each in enumerate(traced.code.instructions) if (each.file, each.line) == place)
-            instruction = next(alike, None)
+        same_build = traced.code.ptx == code.ptx
+        instruction = pc if same_build else None
         is_event = same_build and timeline.is_undisturbed and timeline.now[2:] == (session.focus.warp, pc)
         self._selecting = True
         try:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QApplication,
+    QDockWidget,
     QLineEdit,
     QListWidget,
+    QMainWindow,
     QMenu,
     QSizePolicy,
     QSplitter,
@@ -45,7 +48,7 @@ _MOVES = (
     ("reverse-stepi", "Step back one instruction", "◂ Instruction", "Ctrl+Shift+F11"),
     None,
 )
-_MOST_FRAMES = 200
+_MOST_FRAMES, _HEIGHT = 200, 270
 
 
 class DebuggerPanel(QWidget):
@@ -58,7 +61,7 @@ class DebuggerPanel(QWidget):
         self.moves: dict[str, QAction] = {}
         for move in _MOVES:
             if move:
-                self.moves[move[0]] = self._action(*move[1:], lambda line=move[0]: controller.execute(line))
+                self.moves[move[0]] = self._action(*move[1:], partial(controller.execute, move[0]))
             else:
                 self.toolbar.addSeparator()
         self.pause = self._action("Pause", "Pause", "Ctrl+F8", controller.interrupt)
@@ -88,7 +91,15 @@ class DebuggerPanel(QWidget):
             application.aboutToQuit.connect(self._leave)
         self._refresh()
 
+    def sizeHint(self) -> QSize:
+        return QSize(1000, _HEIGHT)
+
     def start(self, selection: Selection | None = None) -> None:
+        window, dock = self.window(), self.parentWidget()
+        while dock and not isinstance(dock, QDockWidget):
+            dock = dock.parentWidget()
+        if isinstance(dock, QDockWidget) and isinstance(window, QMainWindow) and dock.height() < _HEIGHT:
+            window.resizeDocks([dock], [_HEIGHT], Qt.Orientation.Vertical)
         self.controller.start(selection)
 
     def gutter_menu(self, file: str, line: int) -> QMenu:
@@ -122,7 +133,10 @@ class DebuggerPanel(QWidget):
         for index, (part, stretch) in enumerate(((left, 0), (self.tabs, 1), (self.console, 1))):
             splitter.addWidget(part)
             splitter.setStretchFactor(index, stretch)
-        splitter.setSizes([290, 440, 440])
+        splitter.setSizes([280, 460, 300])
+        splitter.setHandleWidth(6)
+        self.toolbar.setFixedHeight(self.fontMetrics().height() + 18)
+        self.toolbar.setContentsMargins(0, 0, 0, 0)
         bar, body = row(self.toolbar, self.status), column(splitter, margin=4, spacing=2)
         bar.setStretch(1, 1)
         body.insertLayout(0, bar)

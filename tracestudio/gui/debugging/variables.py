@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QColor
@@ -48,11 +49,14 @@ class ValueTree(QTreeWidget):
         self._values: dict[str, str] = {}
         self._earlier: dict[str, str] = {}
         self._stop: object = None
-        self.setHeaderLabels(["Name", "Value", "Type"])
+        self.setColumnCount(3)
+        self.setHeaderHidden(True)
+        self.header().setStretchLastSection(False)
+        self.header().setSectionResizeMode(_VALUE, self.header().ResizeMode.Stretch)
         self.setUniformRowHeights(True)
         self.setEditTriggers(self.EditTrigger.NoEditTriggers)
         self.setColumnWidth(_NAME, 110)
-        self.setColumnWidth(_VALUE, 210)
+        self.setColumnWidth(_TYPE, 90)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._show_menu)
         self.itemExpanded.connect(self._expand)
@@ -108,9 +112,7 @@ class ValueTree(QTreeWidget):
         except DebugError:
             return
         owner = expression if re.fullmatch(r"[\w$.\[\]]+", expression) else f"({expression})"
-        members = type.element.members if type.kind == "pointer" else type.members
-        while any(not each.name for each in members):  # base classes and anonymous unions
-            members = [inner for each in members for inner in ([each] if each.name else each.type.members)]
+        members = (type.element if type.kind == "pointer" else type).named_members
         count = 0 if members or not type.target else min(type.count or _ELEMENTS_IN_A_ROW, formatting.MAX_ELEMENTS)
         rows = [(each.name, f"{owner}.{each.name}") for each in members]
         self._add(row, rows + [(f"[{index}]", f"{owner}[{index}]") for index in range(count)], inspector)
@@ -124,7 +126,7 @@ class ValueTree(QTreeWidget):
         menu, expression = QMenu(self), row.data(_NAME, _EXPRESSION)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         for title, verb in _COMMANDS.items():
-            menu.addAction(caption(title), lambda line=f"{verb} {expression}": self.controller.execute(line))
+            menu.addAction(caption(title), partial(self.controller.execute, f"{verb} {expression}"))
         return menu
 
     def _show_menu(self, point: QPoint) -> None:
@@ -157,6 +159,6 @@ class Watch(QWidget):
         self.refresh()
 
     def _remove(self) -> None:
-        if (index := self.tree.indexOfTopLevelItem(self.tree.currentItem())) >= 0:
+        if (row := self.tree.currentItem()) and (index := self.tree.indexOfTopLevelItem(row)) >= 0:
             del self.watched[index]
             self.refresh()
