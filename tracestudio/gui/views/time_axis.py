@@ -44,6 +44,7 @@ class Stretches:
     positions: Integers
     lanes: NDArray[np.uint8]
     begins: NDArray[np.float64]
+    ends: NDArray[np.float64]
     waits: NDArray[np.float64]
     reasons: NDArray[np.uint8]  # indices of the axis's `reasons`
 
@@ -54,17 +55,15 @@ class Stretches:
         return Stretches(*(getattr(self, column.name).take(rows) for column in fields(self)))
 
     def between(self, begin: float, end: float) -> Stretches:
-        return self.take(np.flatnonzero((self.begins + self.lengths > begin) & (self.begins - self.waits < end)))
+        return self.take(np.flatnonzero((self.ends > begin) & (self.begins - self.waits < end)))
 
     def singly(self) -> Stretches:
         """A stretch for each instruction."""
         each = self.take(np.repeat(np.arange(len(self)), self.lengths))
         skipped = np.arange(len(each)) - np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
-        each.firsts, each.positions, each.begins = (
-            each.firsts + skipped,
-            each.positions + skipped,
-            each.begins + skipped,
-        )
+        for column in (each.firsts, each.positions, each.begins):
+            column += skipped
+        each.ends -= each.lengths - 1 - skipped
         each.lengths, each.waits = np.ones(len(each), np.int64), np.where(skipped, 0, each.waits)
         return each
 
@@ -134,7 +133,8 @@ class TimeAxis:
         runs = Runs.joined(list(explorer.block_runs(block, *times, progress)))
         warps, firsts, lengths = (runs.records[name].astype(np.int64) for name in ("warp", "first", "length"))
         lanes, reasons = active_lanes(runs.records), np.zeros(len(runs), np.uint8)
-        found = Stretches(warps, firsts, lengths, runs.positions, lanes, runs.begins + start, runs.waits, reasons)
+        begins, ends = runs.begins + start, runs.ends + start
+        found = Stretches(warps, firsts, lengths, runs.positions, lanes, begins, ends, runs.waits, reasons)
         return self._keep(block, found) if short else found
 
     def locate(self, event: Event) -> None:
@@ -191,13 +191,18 @@ class CycleAxis(TimeAxis):
         from tracestudio.plugins.models.replay import block_schedule
 
         rows = block_schedule(self.explorer.launch, block, _REPLAYED)
+        rows = rows[np.lexsort((rows["cycle"], rows["warp"]))]
         warps, firsts, positions = (rows[name].astype(np.int64) for name in ("warp", "instruction", "position"))
-        times = rows["cycle"].astype(float), rows["stall"].astype(float), rows["reason"].copy()
+        begins, waits = rows["cycle"].astype(float), rows["stall"].astype(float)
+        # An instruction lasts until the next one's wait; one that needs no machine instruction takes no time.
+        followed = np.append(warps[1:] == warps[:-1], False)[: len(rows)]
+        ends = np.where(followed, np.maximum(np.roll(begins - waits, -1), begins), begins + 1)
+        times = begins, ends, waits, rows["reason"].copy()
         lengths = np.ones(len(rows), np.int64)
         return self._keep(block, Stretches(warps, firsts, lengths, positions, active_lanes(rows), *times))
 
     def locate(self, event: Event) -> None:
-        found = self.stretches(np.array([event.warp // self.explorer.block_warps]), 0, np.inf, silent)
+        found = self.stretches(np.array([event.warp // self.explorer.block_warps]), -1, np.inf, silent)
         for row in np.flatnonzero(found.positions == event.position):
             self._located = event.position, found.begins[row]
 

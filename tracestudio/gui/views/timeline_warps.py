@@ -73,14 +73,14 @@ class WarpPainter:
 
     def paint(self) -> None:
         each, sketch, palette, reasons = self.stretches, self.sketch, self.view.palette, self.axis.reasons
-        ends, waiting = each.begins + each.lengths, np.flatnonzero(each.waits > 0)
-        self._claim(waiting, each.begins - each.waits, each.begins, len(each))
-        issued = np.flatnonzero(each.begins < self.view.window.right)
-        if self.axis.unit == "cycle" and self.view.scale[0] < 0.5:
-            # Every pixel holds some instruction here, which would hide all the stalls.
-            issued = issued[(each.lanes[issued] < LANES) & (each.waits[issued] * self.view.scale[0] > 3)]
-            self._claim(waiting[np.argsort(each.waits[waiting])], each.begins - each.waits, each.begins + 1, len(each))
-        self._claim(issued[np.argsort(LANES - each.lanes[issued], kind="stable")], each.begins, ends, 0)
+        waiting, issued = np.flatnonzero(each.waits > 0), np.flatnonzero(each.ends > each.begins)
+        claims = [
+            (waiting, each.begins - each.waits, each.begins, len(each)),
+            (issued[np.argsort(LANES - each.lanes[issued], kind="stable")], each.begins, each.ends, 0),
+        ]
+        # From afar every pixel holds some instruction, which would hide all the stalls.
+        for claim in reversed(claims) if self.axis.unit == "cycle" and self.view.scale[0] < 0.5 else claims:
+            self._claim(*claim)
 
         lane_inks = colors.lane_colors(palette)[colors.level_of(LANES - each.lanes)]
         reason_inks = np.array([reason_color(palette, reasons, index) for index in range(len(reasons))], np.uint32)
@@ -112,7 +112,7 @@ class WarpPainter:
     def _averaged(self, inks: Colors) -> Colors:
         each, across = self.stretches, self.view.across
         raster = Raster(np.zeros((3, *self.owners.shape)), (1, 1))
-        spread(raster, self.rows, across(each.begins), across(each.begins + each.lengths), each.lanes)
+        spread(raster, self.rows, across(each.begins), across(each.ends), each.lanes)
         levels = colors.lane_levels(raster.values, average=True)
         return np.where(levels, colors.lane_colors(self.view.palette).take(levels), inks.take(self.owners))
 
@@ -138,7 +138,9 @@ class WarpPainter:
             return
         names: dict[int, tuple[str, ...]] = {}
         labels = []
-        for index in range(len(each)) if across >= _LABEL_PIXELS else ():
+        for index in (
+            np.flatnonzero((each.ends - each.begins) * across >= _LABEL_PIXELS).tolist() if self.singly else ()
+        ):
             if (first := int(each.firsts[index])) not in names:
                 static = instructions[first]
                 full = ".".join((static.opcode, *static.modifiers))
@@ -157,7 +159,7 @@ class WarpPainter:
         each, index = self.stretches, owner % len(self.stretches)
         begin, row = float(each.begins[index]), int(self.rows[index]) + self.top
         if owner == index:
-            return Window(begin, begin + int(each.lengths[index]), row, row + 1)
+            return Window(begin, float(each.ends[index]), row, row + 1)
         return Window(begin - float(each.waits[index]), begin, row, row + 1)
 
     def _hit(self, x: float, y: float) -> Hit | None:
@@ -169,7 +171,8 @@ class WarpPainter:
         each, index, area, unit = self.stretches, owner % len(self.stretches), self._area(owner), self.axis.unit
         if owner == index:
             skipped = min(max(math.floor(x - area.left), 0), int(each.lengths[index]) - 1)
-            area = area._replace(left=area.left + skipped, right=area.left + skipped + 1)
+            if each.lengths[index] > 1:
+                area = area._replace(left=area.left + skipped, right=area.left + skipped + 1)
             what = f"{unit.title()} {area.left:,.0f}: {each.lanes[index]} of 32 lanes active"
         else:
             skipped, what = 0, f"Waits {count(area.width, unit)} ({self.axis.reasons[each.reasons[index]]}) before"
