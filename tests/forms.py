@@ -12,7 +12,15 @@ import numpy as np
 THREADS = 512
 TABLE_BYTES = 4096  # random bytes at the address `table`, unless that is a texture's handle
 _REGISTER = re.compile(r"\b([a-z]+\d*(?:x2)?)_(\d+)\b")
-_FLOATS = {"f64": (11, 52), "f32": (8, 23), "tf32": (8, 23), "f16": (5, 10), "bf16": (8, 7), "e4m3": (4, 3), "e5m2": (5, 2)}
+_FLOATS = {
+    "f64": (11, 52),
+    "f32": (8, 23),
+    "tf32": (8, 23),
+    "f16": (5, 10),
+    "bf16": (8, 7),
+    "e4m3": (4, 3),
+    "e5m2": (5, 2),
+}
 # Texture coordinates: the range, and the grid that some lie on. A grid of 1 makes integers.
 _COORDINATES = {
     "unit": (-1.5, 2.5, 2**-12),
@@ -57,7 +65,14 @@ def _floats(format, column, random):
     centres = [bias, bias + 8, bias + 31, bias + 63, bias - 15, bias - 126, 0 if column != 1 else bias - 1, 2 * bias]
     values = _compose(random, format, np.resize(centres, THREADS) + random.randint(-2, 3, THREADS))
     edges = [0, sign, 1, sign | unit - 1, unit, unit + 1, one, one - 1, one - 2, sign | one + unit // 2]
-    edges += [infinity - 1, sign | infinity - 1, infinity, sign | infinity, infinity + 1, sign | infinity + unit // 2 + 1]
+    edges += [
+        infinity - 1,
+        sign | infinity - 1,
+        infinity,
+        sign | infinity,
+        infinity + 1,
+        sign | infinity + unit // 2 + 1,
+    ]
     return _with_edges(values, edges, column, random)
 
 
@@ -92,14 +107,18 @@ def pool(name, column):
         values = random.uniform(low, high, THREADS)
         if step == 1:
             return 32, np.floor(values).astype("i4").view("u4").astype("u8")
-        values[:192] = np.round(values[:192] / step / 2 ** (np.arange(192) % 3 * 4)) * step * 2 ** (np.arange(192) % 3 * 4)
+        values[:192] = (
+            np.round(values[:192] / step / 2 ** (np.arange(192) % 3 * 4)) * step * 2 ** (np.arange(192) % 3 * 4)
+        )
         if name in ("unit", "place"):
             values[8 * column :][:8] = np.nan, np.inf, -np.inf, 1e9, -1e9, -1e-9, 1, 0
         return 32, values.astype("f4").view("u4").astype("u8")
     if format in _FLOATS:
         width = 1 + sum(_FLOATS[format])
         if name[0] == "m":
-            return max(32, width), _packed([_matrix_elements(format, random) for _ in range(max(1, 32 // width))], width)
+            return max(32, width), _packed(
+                [_matrix_elements(format, random) for _ in range(max(1, 32 // width))], width
+            )
         parts = [_floats(format, column, random)[::step] for step in ((1, -1) if name.endswith("x2") else (1,))]
         return width * len(parts), _packed(parts, width)
     width = max(16, int(re.sub(r"\D", "", name.replace("16x2", "32")) or 32))
@@ -140,7 +159,11 @@ def kernel(forms):
         for register in outputs(form):
             width, place = register[3:].partition("_")[0], f"[to+{8 * THREADS * count}]"
             before += f".reg .{'pred' if width == '1' else 'b' + width} {register}; "
-            after += f" @{register} st.global.b8 {place}, 1;" if width == "1" else f" st.global.b{width} {place}, {register};"
+            after += (
+                f" @{register} st.global.b8 {place}, 1;"
+                if width == "1"
+                else f" st.global.b{width} {place}, {register};"
+            )
             count += 1
         lines.append(f"{{ {before}{form};{after} }}")
     arrays = np.array(rows or [[0]], np.uint64), np.zeros((count, THREADS), np.uint64)

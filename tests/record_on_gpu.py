@@ -71,7 +71,11 @@ def _array(case, levels):
     flags = case.layered | (case.storage == "surface") << 1 | case.cubemap << 2
     description = struct.pack("3Q3I4x", *_extent(case, levels[0]), _FORMATS[case.dtype], case.channels, flags)
     mipmapped = len(levels) > 1
-    whole = create("cuMipmappedArrayCreate", description, len(levels)) if mipmapped else create("cuArray3DCreate_v2", description)
+    whole = (
+        create("cuMipmappedArrayCreate", description, len(levels))
+        if mipmapped
+        else create("cuArray3DCreate_v2", description)
+    )
     for index, level in enumerate(levels):
         array = create("cuMipmappedArrayGetLevel", whole, index) if mipmapped else whole
         width, height, depth = (max(1, size) for size in _extent(case, level))
@@ -98,7 +102,12 @@ def _handle(case):
     sampler = struct.pack(
         "7I7f48x",
         *[_ADDRESSING.index(get("address", "clamp"))] * 3,
-        *(get("filter") == "linear", flags | 0x20, 0, get("mipmap_filter") == "linear"),  # 0x20: exact trilinear filtering
+        *(
+            get("filter") == "linear",
+            flags | 0x20,
+            0,
+            get("mipmap_filter") == "linear",
+        ),  # 0x20: exact trilinear filtering
         *(get(name, 0) for name in ("level_bias", "min_level", "max_level")),
         *get("border", (0, 0, 0, 0)),
     )
@@ -115,7 +124,9 @@ def _in_parallel(function, jobs):
     with ProcessPoolExecutor(6) as pool:
         futures = [pool.submit(function, job) for job in jobs]
     with ProcessPoolExecutor(12, max_tasks_per_child=1) as pool:
-        futures = [pool.submit(function, job) if each.exception() else each for job, each in zip(jobs, futures, strict=True)]
+        futures = [
+            pool.submit(function, job) if each.exception() else each for job, each in zip(jobs, futures, strict=True)
+        ]
     for job, future in zip(jobs, futures, strict=True):
         if future.exception():
             print(f"{str(job)[:150]}: {future.exception()}")
@@ -126,10 +137,18 @@ def _in_parallel(function, jobs):
 def main(listing, folder):
     listed = [line.partition(" ")[2] for line in Path(listing).read_text().splitlines()]
     batches = [listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH)]
-    results = {form: rows for batch, all_rows in _in_parallel(apply, batches) for form, rows in zip(batch, forms.by_form(batch, all_rows), strict=True)}
+    results = {
+        form: rows
+        for batch, all_rows in _in_parallel(apply, batches)
+        for form, rows in zip(batch, forms.by_form(batch, all_rows), strict=True)
+    }
     Path(folder, "forms.txt").write_text("".join(f"{forms.digest(rows)} {form}\n" for form, rows in results.items()))
-    np.savez_compressed(Path(folder, "forms.npz"), results=np.concatenate([np.empty((0, forms.THREADS), "u8"), *results.values()]))
-    np.savez_compressed(Path(folder, "textures.npz"), **{str(case): rows for case, rows in _in_parallel(sample, texture_cases())})
+    np.savez_compressed(
+        Path(folder, "forms.npz"), results=np.concatenate([np.empty((0, forms.THREADS), "u8"), *results.values()])
+    )
+    np.savez_compressed(
+        Path(folder, "textures.npz"), **{str(case): rows for case, rows in _in_parallel(sample, texture_cases())}
+    )
 
 
 if __name__ == "__main__":
