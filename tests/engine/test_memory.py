@@ -83,3 +83,10 @@ def test_a_generic_access_is_recorded_in_each_space_and_allocation_that_it_reach
     ]
     near = [kernel.address(out) + 4 * lane + 4 for lane in range(8, 24)]
     assert chunk.addresses().tolist() == [[-1] * 8 + near + [kernel.address(other) + 4] * 8, [4] * 8 + [-1] * 24]
+
+
+@pytest.mark.parametrize("statement", ["assert(!out);", "atomicAdd(out + 99, 1);"])
+def test_a_fault_inside_a_debug_builds_library_call_is_shown_at_the_users_line(tmp_path, statement):
+    (tmp_path / "k.cu").write_text(f"#include <assert.h>\n__global__ void k(int *out) {{\n{statement}\n}}\n")
+    with pytest.raises(tracestudio.KernelError, match=r"k\.cu:3: "):
+        tracestudio.load(tmp_path / "k.cu", debug=True).launch("k", 1, 32, [np.zeros(4, np.int32)])

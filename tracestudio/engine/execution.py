@@ -106,12 +106,14 @@ class Execution:
                 hostcalls.serve(WarpView(self, machine["warp"]), int(machine["host_call"]), int(machine["host_mask"]))
             except hostcalls.HostFault as fault:
                 self.launch.faults.append(fault.finding)
-                return Status.FAULT
+                status = Status.FAULT
         elif status == Status.DEADLOCK:
             self.launch.faults.append(faults.describe_deadlock(self))
             return Status.FAULT
         elif status == Status.FAULT and machine["raised"][0]["size"]:
             self.launch.faults.append(faults.describe(self, machine["raised"][0]))
+        if status == Status.FAULT:
+            self.launch.faults[-1] = faults.at_users_line(self, self.launch.faults[-1])
         self.launch.complete = status == Status.DONE
         return status
 

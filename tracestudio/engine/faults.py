@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tracestudio.engine.layout import Fault, PathState
-from tracestudio.engine.threads import resident_warps
+from tracestudio.engine.listing import is_users_file
+from tracestudio.engine.threads import WarpView, resident_warps
 from tracestudio.ptx import flow
-from tracestudio.trace.columns import AccessKind, Space
+from tracestudio.trace.columns import LANES, AccessKind, Space
 from tracestudio.trace.findings import Finding
 from tracestudio.trace.launch import Region
 
@@ -84,6 +86,16 @@ def describe(execution: Execution, fault: Any) -> Finding:
         name, where = _whereabouts(execution, Space(space), address)
         message = f"{action}, {where}"
     return launch.finding(name, message, instruction, warp, lane, space_name)
+
+
+def at_users_line(execution: Execution, finding: Finding) -> Finding:
+    """In a debug build even atomicAdd and assert are calls, so a fault inside one is shown at the user's call."""
+    instructions, (width, height, _) = execution.launch.code.instructions, execution.launch.block
+    x, y, z = finding.thread or (0, 0, 0)
+    calls = WarpView(execution, execution.machine["warp"]).call_sites((x + width * (y + height * z)) % LANES)
+    chain = [instructions[pc] for pc in (finding.instruction, *calls)]
+    place = next(each for each in chain if is_users_file(each.file, chain[-1].file))
+    return replace(finding, file=place.file, line=place.line) if place.file else finding
 
 
 def describe_deadlock(execution: Execution) -> Finding:

@@ -37,18 +37,21 @@ def text_of(instruction: Instruction) -> str:
     return f"{guard}{instruction.mnemonic} {', '.join(map(_operand_text, instruction.operands))}".rstrip()
 
 
+def is_users_file(file: str, kernels_file: str) -> bool:
+    """A .cu file, or a file beside the one that holds the kernel."""
+    path, folder = PurePath(file), PurePath(kernels_file).parent
+    nearby = folder.name and path.is_relative_to(folder) and "site-packages" not in path.relative_to(folder).parts
+    return bool(file == kernels_file or path.suffix == ".cu" or nearby)
+
+
 def users_location(location: Location, module: Module) -> Location:
-    """The innermost place of an inlining chain that is the user's code: a .cu file, or a file beside the outermost."""
+    """The innermost place of an inlining chain that is the user's code."""
     chain = [location]
     while chain[-1].inlined_at:
         chain.append(chain[-1].inlined_at)
-    folder = PurePath(module.files.get(chain[-1].file, "")).parent
-    for place in chain:
-        path = PurePath(module.files.get(place.file, ""))
-        nearby = folder.name and path.is_relative_to(folder) and "site-packages" not in path.relative_to(folder).parts
-        if place.line and (place.file == chain[-1].file or path.suffix == ".cu" or nearby):
-            return place
-    return chain[-1]
+    files = [module.files.get(place.file, "") for place in chain]
+    own = (place for place, file in zip(chain, files, strict=True) if place.line and is_users_file(file, files[-1]))
+    return next(own, chain[-1])
 
 
 def source_text(name: str, module: Module) -> str | None:

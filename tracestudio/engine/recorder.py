@@ -11,7 +11,7 @@ from tracestudio.engine import layout
 from tracestudio.engine.slabs import Column
 from tracestudio.errors import Error
 from tracestudio.trace.chunk import Chunk
-from tracestudio.trace.columns import ACCESS, LANES, MAX_RUN_LENGTH, REGISTER_VALUE, RUN, Extra
+from tracestudio.trace.columns import ACCESS, LANES, MAX_RUN_LENGTH, REGISTER_VALUE, RUN, AccessKind, Extra
 
 # A chunk ends only where a basic block starts, so each buffer has room for the blocks that are under way.
 _RUNS = layout.CHUNK_INSTRUCTIONS + (1 << 19)
@@ -32,7 +32,9 @@ class Recorder:
             "accesses": Column(ACCESS, layout.MAX_CHUNK_ACCESSES),
             "offsets": Column(np.dtype(np.int32), layout.MAX_CHUNK_OFFSETS + 2 * LANES),
         }
-        if Extra.MEMORY_VALUES in extras:
+        stores = (Extra.STORED_VALUES in extras) << AccessKind.STORE
+        self._kinds_with_values = (1 << len(AccessKind)) - 1 if Extra.MEMORY_VALUES in extras else stores
+        if self._kinds_with_values:
             self._columns["values"] = Column(
                 np.dtype(np.uint8), layout.MAX_CHUNK_VALUE_BYTES + LANES * layout.MAX_ACCESS_BYTES
             )
@@ -47,7 +49,7 @@ class Recorder:
         """What `layout.MACHINE` needs in order to record."""
         wanted = {
             "recording": 1,
-            "memory_values": "values" in self._columns,
+            "memory_values": self._kinds_with_values,
             "register_values": "dumps" in self._columns,
         }
         return wanted | {name: column.address for name, column in self._columns.items()}
@@ -67,4 +69,9 @@ class Recorder:
         for name, column in self._columns.items():
             taken[name] = column.take(int(machine[_COUNTERS[name]]))
             machine[name], machine[_COUNTERS[name]] = column.address, 0
-        return Chunk(start, taken["runs"], taken["accesses"], taken["offsets"], taken.get("values"), taken.get("dumps"))
+        chunk = Chunk(start, taken["runs"], taken["accesses"], taken["offsets"], register_values=taken.get("dumps"))
+        if Extra.MEMORY_VALUES in self.extras:
+            chunk.memory_values = taken["values"]
+        else:
+            chunk.stored_values = taken.get("values")
+        return chunk

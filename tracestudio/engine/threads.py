@@ -58,6 +58,16 @@ class WarpView:
         size = self.execution.machine["local_bytes"]
         return self.execution.bytes_at(self.record["local"], LANES * size).reshape(LANES, size)
 
+    def call_sites(self, lane: int) -> Iterator[int]:
+        """The pcs of the calls that a lane is inside, the innermost first; see `native/calls.py`."""
+        frame = self._frames.item(lane) if self._stacks.size else 0
+        while frame:
+            onward, outer = self._stacks[lane, frame : frame + 8].view(np.uint32).tolist()
+            if outer >= frame or not 0 < onward <= len(self.execution.kernel.program.steps):
+                return  # the kernel has overwritten its stack
+            yield onward - 1
+            frame = outer
+
     def generic(self, lane: int, address: int) -> NDArray[np.uint8]:
         """The bytes from a generic address to the end of what holds it; empty if nothing does."""
         if SHARED_WINDOW <= address < LOCAL_WINDOW:

@@ -27,6 +27,7 @@ class Chunk:
     offsets: NDArray[np.int32]
     memory_values: NDArray[np.uint8] | None = None  # per access and active lane; an atomic's is the old value
     register_values: NDArray[np.void] | None = None  # columns.REGISTER_VALUE
+    stored_values: NDArray[np.uint8] | None = None  # as `memory_values` and in place of it, for stores alone
 
     @property
     def nbytes(self) -> int:

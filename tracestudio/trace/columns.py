@@ -46,6 +46,7 @@ class Extra(IntFlag):
     NONE = 0
     MEMORY_VALUES = 1
     REGISTER_VALUES = 2
+    STORED_VALUES = 4  # those of plain stores alone; generators get them live, and traces do not keep them
 
 
 # Instructions `first` to `first + length - 1`, which one warp executed in a row with the same lanes.

@@ -28,7 +28,7 @@ from tracestudio.engine.native.pointers import (
     word,
     write64,
 )
-from tracestudio.engine.native.recording import record_access, record_values
+from tracestudio.engine.native.recording import record_access, record_values, wants_values
 from tracestudio.engine.native.state import report
 from tracestudio.trace.columns import (
     CODE_WINDOW,
@@ -244,7 +244,7 @@ def _lane_by_lane(
                 alike |= word(machine.lane_spaces[lane] == space) << lane
             reached = request & ~_SPACE_BITS & ~KNOWN_PATTERN | space << 16
             record_access(machine, site, alike & mask, word(0), word(machine) + _ADDRESSES, reached)
-            if machine.memory_values:
+            if wants_values(machine, request):
                 record_values(machine, alike & mask, word(machine) + _STAGING, size, action == _LOCATE)
     return word(machine) + _STAGING
 
@@ -286,6 +286,6 @@ def access(warp_address: int, site_address: int, mask: int, base: int, offsets: 
         if request >> 16 & 0xFF != space and space != Space.GLOBAL:
             request &= ~KNOWN_PATTERN  # fused code takes a generic address for a global one
         record_access(machine, site, mask, base - window, offsets, request & ~_SPACE_BITS | space << 16)
-        if machine.memory_values:
+        if wants_values(machine, request):
             record_values(machine, mask, data, size, action == _LOCATE)
     return data

@@ -31,6 +31,12 @@ from tracestudio.trace.columns import (
 
 
 @inlined
+def wants_values(machine: Any, request: int) -> bool:
+    """`machine.memory_values` has a bit for each kind of access."""
+    return machine.memory_values >> (request >> 24 & 0xFF) & 1 != 0
+
+
+@inlined
 def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
     """Return where the lanes' offsets from the first stand in the chunk, reusing the site's last ones if equal."""
     lead, start = read64(offsets + 8 * first_lane(mask)), machine.offset_count
@@ -78,7 +84,7 @@ def record_access(machine: Any, site: Any, mask: int, base: int, offsets: int, r
     access.pattern = _write_pattern(machine, site, mask, offsets)
     if machine.offset_count >= MAX_CHUNK_OFFSETS // 2:
         machine.chunk_end, machine.limit = 0, 0
-    site.known_mask = site.last_mask if request & KNOWN_PATTERN and not machine.memory_values else -1
+    site.known_mask = site.last_mask if request & KNOWN_PATTERN and not wants_values(machine, request) else -1
 
 
 @native
