@@ -57,7 +57,8 @@ def _access_losses(launch: Launch) -> Iterator[_Loss]:
         why = _pattern(int(sites["worst_stride"][worst]), size)
         if space == Space.LOCAL:
             lost = sites["transactions"][rows].sum()
-            text = f"{verb} {lost:,} sectors of local memory: arrays with a varying index, and variables whose address is taken, live there"
+            text = f"{verb} {lost:,} sectors of local memory"
+            text += ": arrays with a varying index, and variables whose address is taken, live there"
             yield _Loss(lost * _sector_cycles(launch), instruction, text)
         elif space == Space.SHARED:
             text = f"{verb} shared memory with bank conflicts, in {used} wavefronts a request where {needed} would do"
@@ -100,8 +101,8 @@ def _divergence_losses(launch: Launch) -> Iterator[_Loss]:
         owned = np.isin(owner, same)
         if issued := executions[owned].sum():
             text = (
-                f"splits its warp in {splits[same].sum():,} of {executions[same].sum():,} executions: the code that depends on "
-                f"it runs with {_number(lanes[owned].sum() / issued)} of 32 lanes"
+                f"splits its warp in {splits[same].sum():,} of {executions[same].sum():,} executions: "
+                f"the code that depends on it runs with {_number(lanes[owned].sum() / issued)} of 32 lanes"
             )
             yield _Loss((issued - lanes[owned].sum() / width) / launch.device.schedulers_per_sm, same[0], text)
 

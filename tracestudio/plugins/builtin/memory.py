@@ -28,9 +28,12 @@ class Memory(Generator):
         self.scratch = requests.new_scratch()
 
     def consume(self, chunk: Chunk) -> None:
+        from tracestudio.plugins.models import standalone  # which imports LLVM
+
         if chunk.accesses.size:
             self.sites["mask"] = 0  # a pattern's number means nothing in another chunk
-            requests.count_requests(chunk.accesses, chunk.offsets, self.sites, self.regions, self.scratch)
+            trace = np.ascontiguousarray(chunk.accesses), np.ascontiguousarray(chunk.offsets, np.int32)
+            standalone.call(requests.count_requests, *trace, self.sites, self.regions, self.scratch)
 
     def end_launch(self) -> Result:
         sites = self.sites

@@ -17,7 +17,7 @@ from tracestudio.plugins.models.solo import Solo
 from tracestudio.plugins.models.tables import percent, ratio
 from tracestudio.trace.columns import LANES
 
-# Blocks that start together go through their phases together. Over several waves they drift apart, and only means count.
+# Blocks that start together go through their phases together. Over several waves they drift apart.
 _WAVES_IN_STEP, _SEGMENTS = 2, 32
 
 

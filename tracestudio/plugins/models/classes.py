@@ -29,7 +29,7 @@ _CLASSES = _table(
     }
 )
 _PRECISIONS = {"f64": "Double precision", "f32": "Single precision", "f32x2": "Single precision"}
-_FLOPS = {"fma": 2, "mad": 2} | {opcode: 1 for opcode in ("add", "sub", "mul", "div")}
+_FLOPS = {"fma": 2, "mad": 2} | dict.fromkeys(("add", "sub", "mul", "div"), 1)
 
 
 def is_float(instruction: StaticInstruction) -> bool:
