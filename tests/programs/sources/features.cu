@@ -69,7 +69,7 @@ void boxes() {
     in.srcPtr = make_cudaPitchedPtr(source, 16, 4, 3), in.dstPtr = volume, in.extent = make_cudaExtent(16, 3, 3);
     across.srcPtr = volume, across.dstArray = array, across.extent = make_cudaExtent(4, 3, 3);
     out.srcArray = array, out.srcPos = make_cudaPos(1, 1, 1), out.extent = make_cudaExtent(2, 2, 2);
-    out.dstPtr = make_cudaPitchedPtr(back, 12, 3, 2), out.dstPos = make_cudaPos(4, 0, 0);
+    out.dstPtr = make_cudaPitchedPtr(back, 12, 3, 2);
     in.kind = across.kind = out.kind = cudaMemcpyDefault;
     CHECK(cudaMemcpy3D(&in));
     CHECK(cudaMemset3DAsync(volume, 0xFF, make_cudaExtent(8, 2, 2), 0));

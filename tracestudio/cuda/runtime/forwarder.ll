@@ -4,7 +4,8 @@
 %Data = type { i64, i32, [64 x i8] }  ; a token of this loading of the library; the key of a %Thread; spare bytes
 %Request = type { ptr, i64, ptr, ptr, [6 x i64], [10 x i64] }
 %Configuration = type { { i64, i32 }, { i64, i32 }, i64, i64 }  ; grid, block, shared bytes and stream of a <<<>>>
-%Thread = type { i32, i32, i32, [256 x %Configuration] }   ; socket; the process that opened it; configurations pushed
+; A thread's socket, the process that opened it, a stack of configurations, and whether a call has returned other than 0.
+%Thread = type { i32, i32, i8, [256 x %Configuration], i1 }
 
 @data = external hidden global %Data
 @variable = private constant [20 x i8] c"TRACESTUDIO_RUNTIME\00"
@@ -142,7 +143,31 @@ obey:
   br label %ask
 return:
   %value = extractvalue [6 x i64] %arguments, 0
+  %failed_at = call ptr @has_failed()
+  %failed_before = load i1, ptr %failed_at
+  %fails = icmp ne i64 %value, 0
+  %failed = or i1 %failed_before, %fails
+  store i1 %failed, ptr %failed_at
   ret i64 %value
+}
+
+define internal ptr @has_failed() {
+  %thread = call ptr @this_thread()
+  %at = getelementptr %Thread, ptr %thread, i32 0, i32 4
+  ret ptr %at
+}
+
+; Programs ask for the last error after every launch. While all calls succeed there is none.
+define hidden i64 @last_error(ptr nest %number) {
+  %failed_at = call ptr @has_failed()
+  %failed = load i1, ptr %failed_at
+  br i1 %failed, label %ask, label %none
+ask:
+  store i1 false, ptr %failed_at
+  %error = call i64 @forward(ptr nest %number, [6 x i64] zeroinitializer, [10 x i64] zeroinitializer)
+  ret i64 %error
+none:
+  ret i64 0
 }
 
 ; The two halves of <<<>>> stay here, which saves two of a launch's three round trips.
