@@ -1,5 +1,6 @@
 """How a program's run ends, and what its trace holds."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 import tracestudio
 from tracestudio.api.jobs import run_job
-from tracestudio.api.program_filters import ProgramOptions
+from tracestudio.api.programs import Program, ProgramOptions, run_program
 from tracestudio.errors import Cancelled, Error, KernelError
 from tracestudio.io.launch_file import read_launch_file
 
@@ -63,8 +64,6 @@ def test_a_crash_loses_no_kernel_output(scenes, run):
 
 
 def test_a_cancel_leaves_no_process_or_descriptor(scenes):
-    from tracestudio.api.programs import Program, run_program
-
     printed = []
 
     def cancel_once_it_has_forked(activity, fraction):
@@ -78,6 +77,8 @@ def test_a_cancel_leaves_no_process_or_descriptor(scenes):
     while any(map(is_alive, pids)) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert len(pids) == 2 and not any(map(is_alive, pids))
+    del outcome
+    gc.collect()
     assert set(os.listdir("/proc/self/fd")) <= before  # noqa: PTH208
 
 
@@ -114,13 +115,13 @@ def test_copies_lie_between_the_launches(scenes, run):
         ("fill", 512, 0),
         ("device to host", 4, 1),
     ]
-    assert trace.copies[0].destination == trace.copies[1].source == trace.launches[0].regions[0].address
+    assert trace.copies[0].destination == trace.copies[1].source == int.from_bytes(trace.launches[0].parameters, "little")
 
 
 @pytest.mark.parametrize(
     ("options", "kept"),
     [
-        ({}, "ititit" + "i"),
+        ({}, "itititi"),
         ({"kernels": "total"}, "ttt"),
         ({"kernels": "lists::total<100>, none"}, "ttt"),
         ({"kernels": "incr*", "launches": "1-2"}, "ii"),

@@ -55,13 +55,35 @@ class Block:
 
 
 @dataclass(eq=False)
+class Mirror:
+    """The copy of registered memory that kernels use."""
+
+    allocation: Allocation
+    before: NDArray[np.uint8]
+
+    def fetch(self, thread: RemoteThread) -> None:
+        thread.transfer(self.allocation.host, [(self.allocation.address, self.allocation.size)], write=False)
+        self.before[:] = self.allocation.bytes
+
+    def write_back(self, thread: RemoteThread) -> None:
+        """Only what a kernel changed, since the program's other threads may have changed the rest."""
+        changed = self.allocation.bytes != self.before
+        if changed.any():
+            start, end = int(changed.argmax()), changed.size - int(changed[::-1].argmax())
+            merged, piece = host_address(self.before) + start, [(self.allocation.address + start, end - start)]
+            thread.transfer(merged, piece, write=False)
+            np.copyto(self.before, self.allocation.bytes, where=changed)
+            thread.transfer(merged, piece, write=True)
+
+
+@dataclass(eq=False)
 class Registration:
-    """A range of the program's own memory. Once kernels can know of it, they get a copy around each launch."""
+    """A range of the program's own memory. It gets a mirror once the device can know its address."""
 
     address: int
     size: int
     flags: int
-    mirror: Allocation | None = None
+    mirror: Mirror | None = None
 
 
 class AddressSpace(DeviceMemory):
@@ -184,31 +206,22 @@ class AddressSpace(DeviceMemory):
 
     def expose(self, registration: Registration) -> None:
         if not registration.mirror:
-            data = np.zeros(registration.size, np.uint8)
-            mirror = Allocation("registered memory", registration.address, data.size, host_address(data), data)
-            registration.mirror = self.add(mirror)
+            data, before = np.zeros((2, registration.size), np.uint8)
+            allocation = Allocation("registered memory", registration.address, data.size, host_address(data), data)
+            registration.mirror = Mirror(self.add(allocation), before)
+
+    def expose_pointed_to(self, data: bytes | NDArray[np.uint8]) -> None:
+        """`data` goes to the device, which can then follow any pointer in it."""
+        words = np.frombuffer(data, np.uint64, len(data) // 8)
+        for each in self.registrations.values():
+            if not each.mirror and (words - np.uint64(each.address) <= each.size).any():
+                self.expose(each)
 
     def unregister(self, address: int) -> None:
         if mirror := self.registrations.pop(address).mirror:
-            self.free(mirror)
+            self.free(mirror.allocation)
 
-    def fill_mirrors(self, thread: RemoteThread, parameters: bytes) -> list[tuple[Allocation, NDArray[np.uint8]]]:
-        """Bring registered memory to a kernel with these parameters. Returns each mirror and a copy of its bytes."""
-        for word in memoryview(parameters[: len(parameters) // 8 * 8]).cast("Q"):
-            if registration := self.registration_at(word):
-                self.expose(registration)
-        mirrors = [each.mirror for each in self.registrations.values() if each.mirror]
-        for mirror in mirrors:
-            thread.transfer(mirror.host, [(mirror.address, mirror.size)], write=False)
-        return [(mirror, mirror.bytes.copy()) for mirror in mirrors]
-
-
-def write_back(thread: RemoteThread, mirror: Allocation, before: NDArray[np.uint8]) -> None:
-    """Return what a kernel changed, and keep what the program's other threads changed meanwhile."""
-    changed = mirror.bytes != before
-    if changed.any():
-        start, end = int(changed.argmax()), changed.size - int(changed[::-1].argmax())
-        piece = [(mirror.address + start, end - start)]
-        thread.transfer(host_address(before) + start, piece, write=False)
-        np.copyto(before, mirror.bytes, where=changed)
-        thread.transfer(host_address(before) + start, piece, write=True)
+    def mirrors(self, parameters: bytes) -> list[Mirror]:
+        """Those that a kernel with these parameters can reach."""
+        self.expose_pointed_to(parameters)
+        return [each.mirror for each in self.registrations.values() if each.mirror]

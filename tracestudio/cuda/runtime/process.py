@@ -93,7 +93,7 @@ class Process:
         self.memory = AddressSpace(session.device.memory_bytes, self.libc)
         self.seconds = 0.0  # the device's clock, which events read
         self.stream_count = self.current_stream = 0
-        self.unprinted: list[tuple[str, str]] = []  # a C stream's name, and text for it
+        self.unprinted: list[str] = []  # by kernels
         self._handles = _FIRST_HANDLE
         self._start()
 
@@ -162,6 +162,10 @@ class Process:
             raise Failure(Status.INVALID_SYMBOL, "its symbol is no __device__ or __constant__ variable")
         return found
 
+    def take_unprinted(self) -> str:
+        text, self.unprinted = "".join(self.unprinted), []
+        return text
+
     def report_leaks(self) -> None:
         for block in self.memory.blocks.values():
             leaked, space = block.allocation, "host" if block.kind is Kind.PINNED else "global"
@@ -209,12 +213,8 @@ class Thread(RemoteThread):
 
     def flush(self) -> None:
         """Pass what kernels have printed to the program's own stdout, as a GPU's driver does at a wait."""
-        unprinted = self.process.unprinted
-        while unprinted:
-            file = unprinted[0][0]
-            count = next((index for index, each in enumerate(unprinted) if each[0] != file), len(unprinted))
-            self.process.libc.print(self, "".join([text for _, text in unprinted[:count]]), file)
-            del unprinted[:count]
+        if self.process.unprinted:
+            self.process.libc.print(self, self.process.take_unprinted())
 
     def synchronize(self) -> None:
         self.flush()

@@ -147,10 +147,9 @@ class CLibrary:
         yield address
         self.call(thread, "free", address)
 
-    def file(self, thread: RemoteThread, name: str) -> int:
-        """The FILE pointer `stdout` or `stderr`."""
-        return thread.read(self.symbol(thread, name), "Q")[0]
+    def stdout(self, thread: RemoteThread) -> int:
+        return thread.read(self.symbol(thread, "stdout"), "Q")[0]
 
-    def print(self, thread: RemoteThread, text: str, file: str = "stdout") -> None:
+    def print(self, thread: RemoteThread, text: str) -> None:
         with self.borrowed(thread, data := text.encode()) as address:
-            self.call(thread, "fwrite", address, 1, len(data), self.file(thread, file))
+            self.call(thread, "fwrite", address, 1, len(data), self.stdout(thread))

@@ -127,9 +127,8 @@ class Server:
             self._print_rest(process)
 
     def _print_rest(self, process: Process) -> None:
-        for file, text in process.unprinted:
-            (self.output or getattr(sys, file).write)(text)
-        process.unprinted.clear()
+        if process.unprinted:
+            (self.output or sys.stdout.write)(process.take_unprinted())
 
     def _retire(self, key: tuple[int, int]) -> None:
         process = self.processes.pop(key)
@@ -181,7 +180,7 @@ class Server:
         if thread.pid == self._child.pid:
             process.libc.call(thread, "prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
         if self.output:
-            process.libc.call(thread, "setvbuf", process.libc.file(thread, "stdout"), 0, _LINE_BUFFERED, 0)
+            process.libc.call(thread, "setvbuf", process.libc.stdout(thread), 0, _LINE_BUFFERED, 0)
 
     def _call_back(self, thread: Thread, function: int, *arguments: int) -> None:
         """The program's other threads are served meanwhile, as the function may wait for them."""

@@ -15,6 +15,7 @@ from tracestudio.cuda.runtime.status import Failure, Status, require
 from tracestudio.engine.memory import Allocation, host_address
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)  # cudaMemcpyKind
+_SEARCHED_BYTES = 1 << 20  # a copy up to this size may be a table of pointers to registered memory
 
 
 class Box(NamedTuple):
@@ -108,6 +109,8 @@ def copy(thread: Thread, to: Box, origin: Box, extent: Extent, kind: int) -> Wor
 
     def work(thread: Thread) -> None:
         _move(thread, target, source, extent)
+        if thread.process.memory.registrations and target.on_device and extent[0] <= _SEARCHED_BYTES:
+            thread.process.memory.expose_pointed_to(target.view((extent[0], 1, 1)).ravel())
         _account(thread, direction, target, source, extent)
 
     return work

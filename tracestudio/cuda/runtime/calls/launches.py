@@ -7,7 +7,6 @@ from functools import partial
 
 from tracestudio.cuda.demangle import short_name
 from tracestudio.cuda.runtime import clock
-from tracestudio.cuda.runtime.address_space import write_back
 from tracestudio.cuda.runtime.calls.kernels import resident_blocks
 from tracestudio.cuda.runtime.dispatch import call
 from tracestudio.cuda.runtime.modules import Function
@@ -83,13 +82,15 @@ def prepare(
 
 def _run(request: Request, thread: Thread) -> None:
     process = thread.process
-    mirrors = process.memory.fill_mirrors(thread, request.parameters) if process.memory.registrations else ()
+    mirrors = process.memory.mirrors(request.parameters) if process.memory.registrations else []
+    for mirror in mirrors:
+        mirror.fetch(thread)
     launch, fault = process.session.launch(request)
     process.seconds += clock.launch_seconds(launch)
     if launch.printed:
-        process.unprinted.append(("stdout", launch.stdout))
-    for mirror, before in mirrors:
-        write_back(thread, mirror, before)
+        process.unprinted.append(launch.stdout)
+    for mirror in mirrors:
+        mirror.write_back(thread)
     if isinstance(fault, KernelError) and (process.session.keep_going or fault.finding.kind == "assert"):
         process.fault = _STATUS_OF_FAULT.get(fault.finding.kind, Status.LAUNCH_FAILURE), fault
         process.session.failed(fault)

@@ -186,8 +186,6 @@ def register(thread: Thread, address: int, size: int, flags: Int) -> None:
     require(address and size and 0 <= flags < 16 and not memory.find(address))
     thread.gather([(address, 1), (address + size - 1, 1)])
     memory.registrations[address] = Registration(address, size, flags)
-    if flags & _MAPPED:
-        memory.expose(memory.registrations[address])
 
 
 @call("cudaHostUnregister")
