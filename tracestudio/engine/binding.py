@@ -16,6 +16,13 @@ from tracestudio.ptx.types import F32, PRED, TYPES, U32, U64, Type
 from tracestudio.trace.columns import Space
 
 SPACES = {space.name.lower(): space for space in Space}
+UNSUPPORTED = {  # by opcode or modifier
+    "wgmma": "warpgroup matrix products (wgmma) are",
+    **dict.fromkeys(("tensor", "tensormap", "tensormap::generic"), "tensor maps are"),
+    "multimem": "multimem instructions, which need several GPUs, are",
+    **dict.fromkeys(("2dms", "a2dms"), "multi-sample textures are"),
+    **dict.fromkeys(("tcgen05", "clusterlaunchcontrol", "block_scale"), "the instructions of sm_100 and later are"),
+}
 
 
 class Leaf(NamedTuple):
@@ -54,6 +61,7 @@ class Operation:
 
 class Names(Protocol):
     address_type: Type
+    frame_bytes: int
 
     def register(self, register: Register) -> int: ...
 
@@ -204,6 +212,8 @@ def _bind_all(instruction: Instruction, definition: Definition, modifiers: dict[
                 raise ValueError(f"a register here takes no .{leaf.name}")
             if leaf.sign == "-" and "negated" not in definition.parameters:
                 raise ValueError("a register here cannot be negated")
+    if "frame_bytes" in definition.parameters:
+        operation.sources["frame_bytes"] = constant_leaf(names.frame_bytes, U32)
     return operation
 
 
@@ -217,6 +227,9 @@ def bind(instruction: Instruction, names: Names) -> Operation:
             problems.append(problem)
     if problems:
         raise min(problems, key=lambda problem: str(problem).startswith("wrong number"))
+    for word in (instruction.opcode, *instruction.modifiers):
+        if word in UNSUPPORTED:
+            raise ValueError(f"{UNSUPPORTED[word]} not supported")
     known = definitions().get(instruction.opcode)
     if not known:
         raise ValueError("this instruction is not supported")

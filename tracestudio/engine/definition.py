@@ -19,8 +19,8 @@ Operands that the function takes by name are sources; it returns the others, in 
     _policy     a source that has no effect
 
 The function may also take `warp` (a `Warp`), `memory` (a `Memory`), and `suffixes` or `negated`, which hold video
-operands' selectors and minus signs by operand name, or `lengths`, the size of each vector operand. It raises ValueError
-for a combination that it refuses.
+operands' selectors and minus signs by operand name, or `lengths`, the size of each vector operand, or `frame_bytes`,
+the size of its function's stack frame. It raises ValueError for a combination that it refuses; `require` does so.
 """
 
 from __future__ import annotations

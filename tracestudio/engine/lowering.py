@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from tracestudio.engine import blocks, control, polling
+from dataclasses import replace
+
+from tracestudio.engine import blocks, contraction, control, polling
 from tracestudio.engine.binding import bind, bind_scalar, leaves
 from tracestudio.engine.codegen.handlers import handler_for
+from tracestudio.engine.definition import candidates
 from tracestudio.engine.image import Image
 from tracestudio.engine.layout import HOST_FUNCTION
 from tracestudio.engine.linking import Links, Unit
 from tracestudio.engine.program import Program, Step
 from tracestudio.errors import SourceError
-from tracestudio.ptx.model import Function, Instruction, Register
+from tracestudio.ptx.model import Function, Instruction, Module, Register
 from tracestudio.ptx.types import PRED
+
+_FLUSHING_TARGETS = {"sm_10", "sm_11", "sm_12", "sm_13"}
 
 
 def lower(image: Image, kernel: Function) -> Program:
@@ -21,6 +26,10 @@ def lower(image: Image, kernel: Function) -> Program:
     blocks.split(program)
     blocks.mark_reconvergence(program)
     blocks.mark_liveness(program)
+    if fused := contraction.contract(program):
+        for step in fused:
+            _attach_handler(step)
+        blocks.mark_liveness(program)
     polling.mark_loops(program)
     return program
 
@@ -49,10 +58,25 @@ def _lower_instruction(instruction: Instruction, unit: Unit, start: int) -> Step
             step.guard = bind_scalar(instruction.guard, PRED, unit)
             step.reads.append(step.guard.number)
         if not control.lower(step, start):
-            step.operation = operation = bind(instruction, unit)
-            step.handler = handler_for(operation, module.address_bits)
-            for bound, registers in ((operation.sources, step.reads), (operation.destinations, step.writes)):
-                registers += [leaf.number for leaf in leaves(list(bound.values())) if leaf.kind == "register"]
-    except ValueError as problem:
+            step.operation = bind(_with_implied_ftz(instruction, module), unit)
+            _attach_handler(step)
+    except (ValueError, TypeError) as problem:  # a TypeError comes from operands of unequal widths
         raise SourceError(f"{instruction.mnemonic}: {problem}", module.name, instruction.line) from None
     return step
+
+
+def _attach_handler(step: Step) -> None:
+    """Compile a step's operation, and add its registers to those that the step already names."""
+    assert step.operation
+    step.handler = handler_for(step.operation, step.unit.links.image.module.address_bits)
+    for bound, registers in ((step.operation.sources, step.reads), (step.operation.destinations, step.writes)):
+        named = [leaf.number for leaf in leaves(list(bound.values())) if leaf.kind == "register"]
+        registers += [register for register in named if register not in registers]
+
+
+def _with_implied_ftz(instruction: Instruction, module: Module) -> Instruction:
+    """Code for sm_1x flushes single-precision subnormals without saying so."""
+    if "f32" not in instruction.modifiers or _FLUSHING_TARGETS.isdisjoint(module.targets):
+        return instruction
+    modifiers = ("ftz", *instruction.modifiers)
+    return replace(instruction, modifiers=modifiers) if candidates(instruction.opcode, modifiers) else instruction

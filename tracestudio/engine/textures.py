@@ -179,7 +179,7 @@ def _describe(memory: DeviceMemory, role: Role, levels: Sequence[Texels], sample
         "depth": 0 if stacked else first.depth,
         "layers": max(1, first.depth * stacked),
         "stated_height": first.height or first.depth,
-        "stated_depth": first.depth if first.height else 0,
+        "stated_depth": first.depth // 6 * first.layered if first.cubemap else first.depth * bool(first.height),
         "levels": len(levels),
         "linear": first.linear,
         "pitch": first.row_pitch,
@@ -188,7 +188,9 @@ def _describe(memory: DeviceMemory, role: Role, levels: Sequence[Texels], sample
         "normalized_coordinates": first.cubemap or (sampler.normalized_coordinates and not first.linear),
         "normalized_read": normalizes,
         "srgb": sampler.srgb and normalizes and (kind, first.channel_bits) == (Kind.unsigned, 8),
-        "filters_levels": _choice("mipmap filter", sampler.mipmap_filter, _FILTERS),
+        "filters_levels": _choice("mipmap filter", sampler.mipmap_filter, _FILTERS)
+        and len(levels) > 1
+        and (normalizes or kind == Kind.float),
         "level_bias": bias,
         "min_level": lowest,
         "max_level": highest,

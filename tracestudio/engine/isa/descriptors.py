@@ -56,11 +56,17 @@ class Descriptor:
 
     def level(self, number: Value | None = None) -> Level:
         extents = [maximum(self.get(name) >> (0 if number is None else number), 1) for name in EXTENTS]
+        first = self.get("address", U64), self.get("pitch", U64)
         if number is None:
-            return Level(self.get("address", U64), self.get("pitch", U64), extents)
-        number = minimum(number, self.get("levels") - 1)
-        address, pitch = self._load(self.address + LEVELS_OFFSET + number.to(U64) * 16, 2)
-        return Level(address, pitch, extents)
+            return Level(*first, extents)
+        address, pitch = (self.warp.variable(each, varying=not number.is_uniform) for each in first)
+        with self.warp.when(number != 0):
+            entry = self.address + LEVELS_OFFSET + minimum(number, self.get("levels") - 1).to(U64) * 16
+            for variable, value in zip((address, pitch), self._load(entry, 2), strict=True):
+                variable.set(
+                    self.warp.first(value) if number.is_uniform else select(number != 0, value, variable.get())
+                )
+        return Level(address.get(), pitch.get(), extents)
 
 
 def with_descriptor(

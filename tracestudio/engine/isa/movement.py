@@ -135,8 +135,9 @@ def stacksave(warp: Warp, type: Type) -> Value:
 
 
 @instruction("stackrestore.{type} a", type=_POINTERS)
-def stackrestore(warp: Warp, a: Value) -> None:
-    warp.fault(Fault.BAD_OPERAND, (a > stacksave(warp, a.type)) | (a < warp.get_lanes("frame", U32).to(a.type)), a)
+def stackrestore(warp: Warp, a: Value, frame_bytes: Value) -> None:
+    floor = (warp.get_lanes("frame", U32) + frame_bytes).to(a.type)
+    warp.fault(Fault.BAD_OPERAND, (a > stacksave(warp, a.type)) | (a < floor), a)
     warp.set_lanes("stack_top", a.to(U32))
 
 

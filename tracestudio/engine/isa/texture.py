@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 from tracestudio.engine.codegen.lanes import look_up
 from tracestudio.engine.codegen.memory import Memory
 from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, pack, select
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import approximate, sampling
-from tracestudio.engine.isa.convert import truncate
+from tracestudio.engine.isa.convert import clamp, truncate
 from tracestudio.engine.isa.descriptors import EXTENTS, Descriptor, coordinates, with_descriptor
+from tracestudio.engine.isa.floating import extreme
 from tracestudio.engine.isa.formats import encode
+from tracestudio.engine.isa.rounding import magnitude
 from tracestudio.engine.isa.sampling import CHANNELS, WHOLE, Filter, Footprint
 from tracestudio.engine.isa.subroutines import fold
 from tracestudio.engine.textures import FRACTION_BITS, Addressing, Kind, Role
@@ -49,30 +51,32 @@ class _Lookup:
         return Footprint(texture, texture.level(level), layer, self.place, self.offsets, filters)
 
 
+def _length(vector: list[Value]) -> Value:
+    """The texture unit's estimate, from the elements in order of size."""
+    x, y, z, *_ = *map(magnitude, vector), *[constant(F32, 0)] * 2
+    longest, shortest = extreme(extreme(x, y, "max"), z, "max"), extreme(extreme(x, y, "min"), z, "min")
+    return longest + (x + y + z - longest - shortest) * (11 / 32) + shortest * (1 / 4)
+
+
 def _detail_from_slopes(texture: Descriptor, count: int, *slopes: list[Value]) -> Value:
-    """The logarithm of the longer of the two steps, in texels."""
+    """The logarithm of the longest step in texels: across, down or along a diagonal."""
     require(all(len(each) >= count for each in slopes), f"a gradient needs {count} elements")
     scales = [select(texture.has("normalized_coordinates"), texture.get(name), 1).to(F32) for name in EXTENTS[:count]]
-    across, down = (
-        reduce(Value.__add__, (x * scale * (x * scale) for x, scale in zip(each, scales, strict=False)))
-        for each in slopes
-    )
-    return approximate.lg2(select(across > down, across, down), True) * 0.5
+    across, down = ([x * scale for x, scale in zip(each, scales, strict=False)] for each in slopes)
+    diagonals = ([(x + y * sign) * (11 / 16) for x, y in zip(across, down, strict=True)] for sign in (1, -1))
+    return approximate.lg2(reduce(partial(extreme, operation="max"), map(_length, (across, down, *diagonals))), True)
 
 
-def _sample(texture: Descriptor, lookup: _Lookup, detail: Value | None) -> list[Value]:
+def _sample(texture: Descriptor, lookup: _Lookup, detail: Value) -> list[Value]:
     warp, filters = texture.warp, texture.has("filters")
-    level, blend, mixes = None, constant(S32, 0), filters
-    if detail is not None:
-        fixed = maximum(minimum(truncate(detail * WHOLE, S32), 1 << 20), -1 << 20) + texture.get("level_bias")
-        fixed = maximum(minimum(fixed, texture.get("max_level")), texture.get("min_level"))
-        fixed = maximum(minimum(fixed, texture.get("levels") - 1 << FRACTION_BITS), 0)
-        fixed = select(texture.has("filters_levels"), fixed, fixed + WHOLE // 2 & -WHOLE)
-        level, blend = fixed >> FRACTION_BITS, fixed & WHOLE - 1
-        mixes |= texture.has("filters_levels") & (texture.has("normalized_read") | (texture.get("kind") == Kind.float))
+    fixed = clamp(truncate(detail * WHOLE, S32), -1 << 20, 1 << 20) + texture.get("level_bias")
+    fixed = maximum(minimum(fixed, texture.get("max_level")), texture.get("min_level"))
+    fixed = maximum(minimum(fixed, texture.get("levels") - 1 << FRACTION_BITS), 0)
+    fixed = select(texture.has("filters_levels"), fixed, fixed + WHOLE // 2 & -WHOLE)
+    level, blend = fixed >> FRACTION_BITS, fixed & WHOLE - 1
     if not lookup.place[0].type.is_float:
         return sampling.nearest(lookup.footprint(texture, level, filters))
-    results = [warp.variable(constant(S32, 0)) for _ in range(CHANNELS)]
+    results, mixes = [warp.variable(constant(S32, 0)) for _ in range(CHANNELS)], filters | texture.has("filters_levels")
 
     def keep(values: list[Value]) -> None:
         for result, value in zip(results, values, strict=True):
@@ -81,13 +85,9 @@ def _sample(texture: Descriptor, lookup: _Lookup, detail: Value | None) -> list[
     with warp.when(~mixes):
         keep(sampling.nearest(lookup.footprint(texture, level, constant(PRED, 0))))
     with warp.when(mixes):
-        filter = Filter(texture)
-        if level is None:
-            filter.add(lookup.footprint(texture, None, filters), constant(S32, WHOLE))
-        else:
-            count = warp.any(blend != 0).to(S32) + 1
-            with warp.loop(constant(S32, 0), lambda step: step < count, lambda step: step + 1) as step:
-                filter.add(lookup.footprint(texture, level + step, filters), select(step == 0, WHOLE - blend, blend))
+        filter, count = Filter(texture), warp.any(blend != 0).to(S32) + 1
+        with warp.loop(constant(S32, 0), lambda step: step < count, lambda step: step + 1) as step:
+            filter.add(lookup.footprint(texture, level + step, filters), select(step == 0, WHOLE - blend, blend))
         keep(filter.results())
     return [result.get() for result in results]
 
@@ -115,7 +115,7 @@ def tex(
     lookup = _Lookup(a, geometry, coordinate, e, f)
 
     def sample(texture: Descriptor) -> list[Value]:
-        detail = _detail_from_slopes(texture, lookup.axes, dx, dy) if dx and dy else None
+        detail = _detail_from_slopes(texture, lookup.axes, dx, dy) if dx and dy else constant(F32, 0)
         values = _sample(texture, lookup, detail if lod is None else lod.to(F32))
         return [select(texture.has("linear") == int(lookup.reads_buffer), each, 0) for each in values]
 
@@ -171,6 +171,7 @@ IMAGE_QUERIES: dict[str, Callable[[Descriptor], Value]] = {
 }
 _QUERIES = {
     **IMAGE_QUERIES,
+    "height": lambda image: maximum(image.get("stated_height"), 1),
     **{f"addr_mode_{axis}": _address_mode(axis) for axis in range(3)},
     "normalized_coords": lambda image: image.get("normalized_coordinates"),
     "force_unnormalized_coords": lambda image: constant(S32, 0),
@@ -185,7 +186,11 @@ _QUERIES = {
 def txq(memory: Memory, a: list[list[Value]], query: str, lod: Value | None = None) -> list[Value]:
     def answer(texture: Descriptor) -> list[Value]:
         value = _QUERIES[query](texture)
-        return [value if lod is None else maximum(value >> lod, minimum(value, 1))]
+        return [
+            value
+            if lod is None
+            else select(lod < texture.get("levels", U32), maximum(value >> lod, minimum(value, 1)), 0)
+        ]
 
     return with_descriptor(memory, a, Role.TEXTURE, [S32], answer)
 

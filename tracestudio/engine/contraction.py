@@ -1,0 +1,178 @@
+"""Fuse mul and add into fma where ptxas does, so that kernels give the numbers that they give on a GPU.
+
+Neither may name a rounding mode, and they must agree in type and .ftz. Every use of the product must be such an add or
+sub in the same straight stretch of code, perhaps through mov and neg. Of two products, a sum takes in the first.
+Both instructions still execute and appear in the trace; the add computes its result from the product's factors.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from tracestudio.engine.binding import Leaf, Operation
+from tracestudio.engine.codegen.operations import storage
+from tracestudio.engine.codegen.value import Value
+from tracestudio.engine.definition import Definition
+from tracestudio.engine.isa import floating, half
+from tracestudio.engine.isa.formats import elementwise
+from tracestudio.engine.isa.groups import BF16S
+from tracestudio.engine.isa.rounding import negate
+from tracestudio.engine.layout import Control
+from tracestudio.engine.program import Program, Step
+
+_ARITHMETIC = (floating.add, floating.mul, half.arithmetic)
+
+
+@dataclass(eq=False)
+class _Product:
+    pc: int
+    operation: Operation
+    fusable: bool = True
+    kept: dict[str, Leaf] = field(default_factory=dict)  # copies of the factors, if a use comes after their overwriting
+
+
+class _Term(NamedTuple):
+    product: _Product
+    negated: bool
+
+
+def _contracted(
+    a: Value, b: Value, c: Value, minus_product: bool, minus_c: bool, ftz: bool = False, sat: bool = False
+) -> Value:
+    minus = negate if a.type.is_float else functools.partial(elementwise, lambda each: each ^ 0x8000)
+    a, c = minus(a) if minus_product else a, minus(c) if minus_c else c
+    return floating.fma(a, b, c, "rn", ftz, sat) if a.type.is_float else half.fma(a, b, c, ftz=ftz, sat=sat)
+
+
+@functools.cache
+def _sum_form(definition: Definition, *modifiers: tuple[str, Any]) -> tuple[Definition, dict[str, Any]]:
+    """Handlers are shared by the identity of these."""
+    parameters = frozenset(("a", "b", "c", "minus_product", "minus_c", "ftz", "sat"))
+    return replace(definition, meaning=_contracted, parameters=parameters), dict(modifiers)
+
+
+@functools.cache
+def _keeping_form(definition: Definition, *modifiers: tuple[str, Any]) -> tuple[Definition, dict[str, Any]]:
+    def meaning(a: Value, b: Value, **others: Any) -> tuple[Value, ...]:
+        return definition.meaning(a, b, **others), a, b
+
+    return replace(definition, meaning=meaning), dict(modifiers)
+
+
+def _contractible(step: Step, *opcodes: str) -> bool:
+    operation = step.operation
+    return (
+        step.instruction.opcode in opcodes
+        and operation is not None
+        and operation.definition.meaning in _ARITHMETIC
+        and not (operation.modifiers.get("rounding") or operation.modifiers.get("rn"))
+    )
+
+
+def _kind(operation: Operation) -> tuple[Any, bool]:
+    return operation.modifiers["type"], operation.modifiers.get("ftz", False)
+
+
+class _Search:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.held: dict[int, _Term] = {}  # by register
+        self.last_write: dict[int, int] = {}
+        self.sums: list[tuple[Step, str, _Term, bool]] = []  # with the operand's name, and whether a factor is gone
+
+    def spoil(self, registers: list[int]) -> None:
+        for register in registers:
+            if term := self.held.get(register):
+                term.product.fusable = False
+
+    def term(self, bound: object) -> _Term | None:
+        return self.held.get(bound.number) if isinstance(bound, Leaf) and bound.kind == "register" else None
+
+    def visit(self, pc: int, step: Step) -> None:
+        operation, opcode, result = step.operation, step.instruction.opcode, None
+        if not self.held or self.held.keys().isdisjoint(step.reads):
+            pass
+        elif operation and _contractible(step, "add", "sub"):
+            self.visit_sum(step, operation)
+        elif (
+            operation
+            and opcode in ("mov", "neg")
+            and (term := self.term(operation.sources["a"]))
+            and self.passes_on(step, term)
+        ):
+            result = _Term(term.product, term.negated != (opcode == "neg"))
+        else:
+            self.spoil(step.reads)
+        if operation and _contractible(step, "mul") and not step.guard and not operation.modifiers.get("sat"):
+            result = _Term(_Product(pc, operation), False)
+        if step.guard:
+            self.spoil(step.writes)
+        for register in step.writes:
+            self.last_write[register] = pc
+            self.held.pop(register, None)
+            if result:
+                self.held[register] = result
+
+    def passes_on(self, step: Step, term: _Term) -> bool:
+        assert step.operation
+        type, product_type = step.operation.modifiers["type"], term.product.operation.modifiers["type"]
+        copies = step.instruction.opcode == "mov" and type.bits == product_type.bits
+        negates = type is product_type and type.name not in BF16S  # which the GPU negates with an fma of its own
+        return not step.guard and isinstance(step.operation.destinations["d"], Leaf) and (copies or negates)
+
+    def visit_sum(self, step: Step, operation: Operation) -> None:
+        terms = {name: term for name in "ab" if (term := self.term(operation.sources[name]))}
+        doubled = len(terms) == 2 and terms["a"].product is terms["b"].product
+        for name, term in terms.items():
+            product = term.product
+            product.fusable &= not doubled and _kind(product.operation) == _kind(operation)
+            factors = self.program.steps[product.pc].reads
+            self.sums.append((step, name, term, any(self.last_write.get(each, -1) >= product.pc for each in factors)))
+
+
+def contract(program: Program) -> list[Step]:
+    """Rewrite operations, and return their steps. It needs live registers, and leaves them out of date."""
+    search, steps = _Search(program), program.steps
+    joins = {*program.entries, *(target for step in steps for target in step.targets)}
+    for block in program.blocks:
+        for pc in range(block.start, block.end):
+            search.visit(pc, steps[pc])
+        if block.end in joins or steps[block.end - 1].control not in (Control.NONE, Control.BARRIER):
+            search.spoil([register for register in search.held if block.live_out >> register & 1])
+            search.held.clear()
+    changed: dict[int, Step] = {}
+    for step, name, term, overwritten in search.sums:
+        if term.product.fusable and id(step) not in changed:
+            if overwritten and not term.product.kept:
+                changed[id(steps[term.product.pc])] = _keep_factors(program, term.product)
+            changed[id(step)] = _fuse(
+                step, name, term, term.product.kept if overwritten else term.product.operation.sources
+            )
+    return list(changed.values())
+
+
+def _keep_factors(program: Program, product: _Product) -> Step:
+    step, operation = program.steps[product.pc], product.operation
+    type = operation.modifiers["type"]
+    for name in "ab":
+        register = program.links.registers.add(f"{name} of line {step.instruction.line}", storage(type))
+        product.kept[name] = Leaf("register", type, storage(type), register)
+    form = _keeping_form(operation.definition, *operation.modifiers.items())
+    step.operation = Operation(
+        *form,
+        operation.sources,
+        {**operation.destinations, **{f"kept_{name}": leaf for name, leaf in product.kept.items()}},
+    )
+    return step
+
+
+def _fuse(step: Step, name: str, term: _Term, factors: dict[str, Any]) -> Step:
+    assert step.operation
+    operation, subtracts = step.operation, step.instruction.opcode == "sub"
+    signs = {"minus_product": term.negated != (subtracts and name == "b"), "minus_c": subtracts and name == "a"}
+    sources = {"a": factors["a"], "b": factors["b"], "c": operation.sources["b" if name == "a" else "a"]}
+    form = _sum_form(operation.definition, *operation.modifiers.items(), *signs.items())
+    step.operation = Operation(*form, sources, operation.destinations)
+    return step
