@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,13 @@ def test_interrupt_stops_an_endless_kernel(tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void k(int *p) {\n  for (;;)\n    ++*p;\n}\n")
     prompt = Prompt(LaunchFile(tmp_path / "k.cu", [KernelLaunch(arguments=[parse_value("int32[1]")])]))
     prompt("start")
-    threading.Timer(0.2, prompt.session.interrupt).start()
+
+    def interrupt_once_it_runs(timeline=prompt.session.stopped.timeline):
+        while timeline.position < 1000:
+            time.sleep(0.01)
+        prompt.session.interrupt()
+
+    threading.Thread(target=interrupt_once_it_runs, daemon=True).start()
     assert "Interrupted." in prompt("continue")
     count = int(prompt("watch *p", "continue") and prompt.value("*p"))
     prompt("reverse-continue", "reverse-continue")
@@ -181,3 +188,25 @@ def test_the_manuals_sessions_are_real():
     assert list(sessions) == ["smooth", "reverse"]
     for name, expected in sessions.items():
         check_transcript(name, expected)
+
+
+@needs_nvcc
+def test_texels():
+    prompt = Prompt(LaunchFile(KERNELS / "texture.cu", program=Program()))
+    prompt("break fetch", "run")
+    assert prompt.value("((@texture float *) table)[3]") == "3.5"
+    assert "texture" in prompt("print *(@texture float *) 5")
+    prompt("kill")
+
+
+def test_ptx_without_line_information(tmp_path):
+    (tmp_path / "k.ptx").write_text(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k() {\n.reg .b32 %r<3>;\n.reg .pred %p;\n"
+        "mov.u32 %r1, %tid.x;\nmul.lo.u32 %r2, %r1, 3;\nsetp.gt.u32 %p, %r2, 9;\nret;\n}\n"
+    )
+    prompt = Prompt(LaunchFile(tmp_path / "k.ptx", [KernelLaunch(block=(8, 1, 1))]))
+    assert "at k.ptx:9" in prompt("break k.ptx:9 if $r2 == 15", "run")
+    assert prompt("set var $r2 = 2", "next") == "10\tret;\n"
+    assert [prompt.value("$p"), prompt("cuda lane 4") and prompt.value("%p")] == ["false", "true"]
+    assert "thread (4,0,0) at k.ptx:8" in prompt("who-wrote $r2")
+    prompt("kill")

@@ -11,6 +11,7 @@ from tracestudio.debugger.driver import Driver, Thread
 from tracestudio.debugger.symbols import Symbols
 from tracestudio.engine.layout import Status
 from tracestudio.engine.threads import resident_warps
+from tracestudio.errors import KernelError
 from tracestudio.ptx import flow
 
 NAMES = "*_debug recursion struct_params spin_lock lookback_scan device_malloc warp_* tiled_matmul virtual_calls"
@@ -81,5 +82,30 @@ def test_wandering_changes_no_result(case, monkeypatch):
     token = execution_type.set(Wanderer)
     try:
         case.run(record=False)
+    finally:
+        execution_type.reset(token)
+
+
+FAULTS = "*_past_end global_read_before_start misaligned_global null_pointer deep_recursion failed_assert trap_reached"
+
+
+@pytest.mark.parametrize("case", cases(*(f"faults/{name}" for name in FAULTS.split())), ids=str)
+def test_a_fault_stops_before_its_instruction_in_its_thread(case):
+    with pytest.raises(KernelError) as plain:
+        case.run(record=False)
+
+    class Stopper(Wanderer):
+        def advance(self):
+            driver, stop = self.driver, self.driver.resume()
+            assert stop.finding.kind == plain.value.finding.kind
+            assert driver.launch.locate(*stop.thread) == (plain.value.finding.block, plain.value.finding.thread)
+            assert driver.backtrace(stop.thread)[0].pc == driver.timeline.now.pc
+            assert driver.timeline.position == plain.value.run.warp_instructions - 1
+            raise KernelError(stop.finding, driver.launch)
+
+    token = execution_type.set(Stopper)
+    try:
+        with pytest.raises(KernelError):
+            case.run(record=False)
     finally:
         execution_type.reset(token)

@@ -180,7 +180,7 @@ class Evaluator:
 
     def _cast(self, type: CType, operand: Node) -> Item:
         item = self.decayed(self.evaluate(operand))
-        if type.space == "texture" and item.type.kind != "pointer":
+        if type.space == "texture" != item.type.space:
             return Item(type, self.names.texels(self.read_as(item, datatypes.UNSIGNED_LONG)))
         if type.kind == item.type.kind == "pointer" and type.space == "generic":
             type = replace(type, space=item.type.space)

@@ -14,9 +14,11 @@ from tracestudio.debugger.expressions import Node
 from tracestudio.debugger.frames import Frame
 from tracestudio.debugger.naming import Namespace
 from tracestudio.debugger.symbols import Symbols
+from tracestudio.engine import textures
 from tracestudio.engine.threads import WarpView
+from tracestudio.errors import LaunchError
 from tracestudio.ptx.types import PRED, U32, U64, Type
-from tracestudio.trace.columns import CONST_WINDOW, LANES, PARAM_WINDOW
+from tracestudio.trace.columns import CONST_WINDOW, LANES, LOCAL_WINDOW, PARAM_WINDOW
 from tracestudio.trace.launch import unravel
 
 # A change to a warp or to what it can reach. It is kept, and made again in each replay.
@@ -68,8 +70,14 @@ class StoppedLanes:
 
     def load(self, address: NDArray[np.uint64], type: Type) -> NDArray[Any]:
         data = np.zeros((len(self.lanes), type.bytes), np.uint8)
-        for row in np.flatnonzero(self.wanted):
-            data[row] = reach(self.warp, self.lanes[row], int(address[row]), type.bytes)
+        rows = np.flatnonzero(self.wanted)
+        lowest = int(address[rows].min())
+        offsets, span = address[rows] - lowest, self.warp.generic(self.lanes[0], lowest)
+        if not LOCAL_WINDOW <= lowest < CONST_WINDOW and int(offsets.max()) + type.bytes <= span.size:
+            data[rows] = span[offsets.astype(np.intp)[:, None] + np.arange(type.bytes)]
+        else:
+            for row in rows:
+                data[row] = reach(self.warp, self.lanes[row], int(address[row]), type.bytes)
         return data.view(dtype_of(type))[:, 0]
 
     def register(self, index: int, type: Type, offset: int) -> NDArray[Any]:
@@ -179,4 +187,7 @@ class Inspector(Namespace):
         return write
 
     def texels(self, handle: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        return handle
+        try:
+            return self.lanes.constant(U64, textures.data_address(self.symbols.kernel.image.memory, int(handle[0])))
+        except LaunchError as problem:
+            raise DebugError(f"{problem}.") from None

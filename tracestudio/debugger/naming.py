@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from tracestudio.debugger.datatypes import BOOL, INT, UNSIGNED, CType, DebugErro
 from tracestudio.debugger.declarations import source_name
 from tracestudio.debugger.dwarf import Variable
 from tracestudio.debugger.evaluation import Evaluator, Item, Lanes
-from tracestudio.debugger.symbols import Symbols
+from tracestudio.debugger.symbols import Activation, Symbols, remembered
 from tracestudio.ptx.model import Symbol
 from tracestudio.ptx.types import U64
 from tracestudio.trace.columns import LANES, PARAM_WINDOW
@@ -25,6 +26,16 @@ class UnknownName(DebugError):
     pass
 
 
+def _find_type(symbols: Symbols, activation: Activation, name: str) -> CType | None:
+    is_hidden = any(each.name == name for each in activation.variables)
+    return None if is_hidden else symbols.info.named_type(name) or datatypes.NAMED.get(name)
+
+
+@remembered
+def _parsed(symbols: Symbols, activation: Activation, text: str) -> expressions.Node:
+    return expressions.parse(text, functools.partial(_find_type, symbols, activation))
+
+
 class Namespace:
     """`level` counts inlined calls outwards from the instruction at `pc`."""
 
@@ -35,13 +46,13 @@ class Namespace:
         self.history: dict[str, Item] = {}  # $1, $2, ...
 
     def parse(self, text: str) -> expressions.Node:
-        return expressions.parse(text, self.find_type)
+        return _parsed(self.symbols, self.activation, text)
 
     def evaluate(self, text: str) -> Item:
         return self.evaluator.evaluate(self.parse(text))
 
     def find_type(self, name: str) -> CType | None:
-        return None if self._local(name) else self.symbols.info.named_type(name) or datatypes.NAMED.get(name)
+        return _find_type(self.symbols, self.activation, name)
 
     def _local(self, name: str) -> Variable | None:
         return next((each for each in self.activation.variables if each.name == name), None)

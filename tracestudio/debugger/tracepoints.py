@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from tracestudio.api.launching import execution_type
@@ -53,7 +54,7 @@ def _values(symbols: Symbols, warp: WarpView, pc: int, lanes: list[int], text: s
     try:
         item = inspector.evaluate(text)
         if item.type.scalar:
-            return [(str(item.type), value) for value in inspector.evaluator.read(item).tolist()]
+            return list(zip(itertools.repeat(str(item.type)), inspector.evaluator.read(item).tolist()))
         if len(lanes) == 1:
             return [(str(item.type), formatting.value_text(inspector, item))]
     except DebugError as problem:
@@ -63,9 +64,9 @@ def _values(symbols: Symbols, warp: WarpView, pc: int, lanes: list[int], text: s
 
 
 def log(point: Breakpoint, symbols: Symbols, warp: WarpView, lanes: list[int]) -> list[Printed]:
-    pc, position = int(warp.paths[-1]["pc"]), warp.execution.position + 1
+    tag, pc, position = str(point.spot), int(warp.paths[-1]["pc"]), warp.execution.position + 1
     return [
-        Printed("", warp.number, lane, pc, position, str(point.spot), text, *value)
+        Printed("", warp.number, lane, pc, position, tag, text, *value)
         for text in (point.logged if lanes else ())
         for lane, value in zip(lanes, _values(symbols, warp, pc, lanes, text), strict=True)
     ]
