@@ -65,7 +65,7 @@ class Analysis:
         self._worker: ThreadPoolExecutor | None = None
         self._waiting: deque[Future[None]] = deque()
         for kind, values in _with_what_they_use(choice).items():
-            settings = options.build(kind.Options, values, kind.name)
+            settings: Any = options.build(kind.Options, values, kind.name)
             self._settings[kind.name] = dataclasses.asdict(settings)
             try:
                 self.generators.append(kind(settings))

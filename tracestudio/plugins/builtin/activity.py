@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from tracestudio.plugins.models.tables import block_starts, instruction_table, p
 from tracestudio.trace.columns import FULL_MASK, LANES
 
 
-def _busy_slices(masks: NDArray[np.uint32], width: int) -> NDArray[np.uint8]:
+def _busy_slices(masks: NDArray[Any], width: int) -> NDArray[np.uint8]:
     """How many groups of `width` consecutive lanes have an active lane."""
     shift = 1
     while shift < width:

@@ -143,7 +143,7 @@ class Locality(Generator):
         regions, line_bytes = self.launch.regions, self.options.line_bytes
         first = np.searchsorted(addresses, [region.address & -line_bytes for region in regions])
         end = np.searchsorted(addresses, [region.address + region.size for region in regions])
-        used, before = np.flatnonzero(end > first), np.append(0, touches.cumsum())
+        used, before = np.flatnonzero(end > first).tolist(), np.append(0, touches.cumsum())
         return Table(
             "Working set by allocation",
             {

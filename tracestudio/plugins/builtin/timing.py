@@ -11,9 +11,6 @@ from tracestudio.plugins import Chunk, Generator, Metric, PerInstruction, Result
 from tracestudio.plugins.models import profile
 from tracestudio.plugins.models.caches import CacheOptions, Caches, Traffic
 from tracestudio.plugins.models.occupancy import OccupancyOptions, occupancy
-from tracestudio.plugins.models.placement import BUSY_SMS, Placement
-from tracestudio.plugins.models.program import program_for
-from tracestudio.plugins.models.solo import Solo
 from tracestudio.plugins.models.tables import percent, ratio
 from tracestudio.trace.columns import LANES
 
@@ -34,6 +31,10 @@ class Timing(Generator):
     caches: Caches | None = None
 
     def begin_launch(self) -> None:
+        from tracestudio.plugins.models.placement import Placement
+        from tracestudio.plugins.models.program import program_for
+        from tracestudio.plugins.models.solo import Solo
+
         launch = self.launch
         self.occupancy = occupancy(launch, self.options.registers)
         blocks_per_sm = max(int(self.occupancy.metrics["blocks_per_sm"].value), 1)
@@ -64,7 +65,7 @@ class Timing(Generator):
             "cycles": (cycles, "Cycles", ""),
             "duration_us": (cycles / device.clock_mhz, "Duration", "µs"),
             "busiest_resource_percent": (used[busiest], f"Busiest resource: {profile.RESOURCE_NAMES[busiest]}", "%"),
-            "sm_busy_percent": (percent(sums[BUSY_SMS], device.sm_count * cycles), "SMs with a block", "%"),
+            "sm_busy_percent": (percent(sums[profile.BUSY_SMS], device.sm_count * cycles), "SMs with a block", "%"),
             "achieved_occupancy_percent": (
                 percent(sums[profile.WARP_CYCLES], warp_room * cycles),
                 "Mean occupancy",
@@ -104,7 +105,7 @@ class Timing(Generator):
     def _tracks(self, starts: NDArray[np.float64], rates: NDArray[np.float64]) -> list[Series]:
         device, rates = self.launch.device, rates.T
         utilisation = {
-            "SMs busy": percent(rates[BUSY_SMS], device.sm_count),
+            "SMs busy": percent(rates[profile.BUSY_SMS], device.sm_count),
             "Occupancy": percent(LANES * rates[profile.WARP_CYCLES], device.sm_count * device.max_threads_per_sm),
             "Issue slots": percent(rates[profile.ISSUE], device.sm_count),
             "Lanes": np.minimum(percent(rates[profile.LANE_COUNT], LANES * rates[profile.INSTRUCTIONS]), 100),

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tracestudio.jit import compiled
 from tracestudio.options import option
-from tracestudio.plugins.models.requests import ADDRESSES, BANKS, gather, new_scratch, transactions
+from tracestudio.plugins.models.requests import ADDRESSES, BANKS, gather, new_scratch, signed, transactions, unsigned
 from tracestudio.plugins.models.tables import percent
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.code import Code
@@ -40,7 +40,7 @@ OUTCOME = np.dtype(
     [(name, "i4") for name in ("wavefronts", "sectors", "l1_hits", "l2_requests", "l2_sectors", "l2_hits")]
     + [(name, "i4") for name in ("dram_read_bytes", "dram_write_bytes", "dram_bursts", "serial_atomics")]
 )
-_OUTCOME_FIELDS, _SECTORS = len(OUTCOME), 1
+_OUTCOME_FIELDS, _SECTORS = len(OUTCOME.names or ()), 1
 # A recent request, which a later one usually repeats at another address.
 _SHAPE = np.dtype(
     [(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "sectors", "partial")]
@@ -74,9 +74,9 @@ class CacheOptions:
 @compiled
 def _touch(cache: NDArray[np.int64], first_set: int, sets: int, line: int, hashed: int) -> tuple[int, int]:
     """Make a line the first of its set. Return the set, and the line that it displaced or 0."""
-    turn = np.int64(np.uint64(line) // np.uint64(sets))
+    turn = signed(unsigned(line) // unsigned(sets))
     within = line - turn * sets + ((turn * _SCRAMBLE >> 24 & 0xFFFFFFFF) * sets >> 32) * hashed
-    chosen, carried = np.uint64(first_set + within - sets * (within >= sets)), line + 1 << _TAG_SHIFT
+    chosen, carried = unsigned(first_set + within - sets * (within >= sets)), line + 1 << _TAG_SHIFT
     for way in range(cache.shape[1]):
         carried, cache[chosen, way] = cache[chosen, way], carried
         if carried >> _TAG_SHIFT == line + 1:
@@ -174,11 +174,11 @@ def _simulate(
         access, outcome = accesses[row], outcomes[row]
         space, kind = access.space, access.kind
         cached = space != _SHARED and space != _CONST
-        site = np.uint64(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
+        site = unsigned(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
         shape = shapes[site]
         origin = (access.base >> 2 << 7 if space == _LOCAL else access.base) >> line_shift
         alignment = access.base & ((1 << line_shift) - 1 if cached else 3)
-        key = np.int64(access.pattern) << 16 | np.int64(space) << 12 | np.int64(kind) << 10 | alignment
+        key = signed(access.pattern) << 16 | signed(space) << 12 | signed(kind) << 10 | alignment
         if key != shape.key or access.mask != shape.mask:
             lanes = gather(access, offsets, scratch)
             shape.key, shape.mask = key, access.mask
@@ -198,7 +198,7 @@ def _simulate(
         if not cached:
             continue
         if runs[access.run].warp != warp:
-            warp = np.int64(runs[access.run].warp)
+            warp = signed(runs[access.run].warp)
             first_set = warp // setup.warps_per_block % sms * l1_sets
             stack = _LOCAL_MEMORY + warp % setup.resident_warps * 0x100C80 >> line_shift
         origin += stack if space == _LOCAL else 0
@@ -313,10 +313,10 @@ class Traffic:
     """The sums of the outcomes in the caches, for each static instruction."""
 
     def __init__(self, instructions: int) -> None:
-        self._sums = np.zeros((instructions, len(OUTCOME)), np.int64)
+        self._sums = np.zeros((instructions, _OUTCOME_FIELDS), np.int64)
 
     def add(self, chunk: Chunk, outcomes: NDArray[np.void]) -> None:
-        add_by_instruction(chunk.accesses, outcomes.view(np.int32).reshape(-1, len(OUTCOME)), self._sums)
+        add_by_instruction(chunk.accesses, outcomes.view(np.int32).reshape(-1, _OUTCOME_FIELDS), self._sums)
 
     def __getitem__(self, name: str) -> NDArray[np.int64]:
         return self._sums[:, (OUTCOME.names or ()).index(name)]

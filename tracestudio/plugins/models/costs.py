@@ -148,7 +148,7 @@ def is_predicated(code: Code, index: int) -> bool:
 def costs(code: Code, device: Device) -> list[Cost]:
     instructions = code.instructions
     found = [_alone(each, device) for each in instructions]
-    readers, writers = defaultdict(list), defaultdict(int)
+    readers, writers = defaultdict(list), defaultdict[int, int](int)
     for index, each in enumerate(instructions):
         for register in each.reads:
             readers[register].append(index)

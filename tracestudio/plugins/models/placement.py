@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 
 from tracestudio.jit import compiled
 from tracestudio.plugins.models import profile as column
-from tracestudio.plugins.models.profile import COLUMNS, STALLS
+from tracestudio.plugins.models.profile import BUSY_SMS, COLUMNS, STALLS
 from tracestudio.plugins.models.solo import FINISHED
 from tracestudio.trace.launch import Launch
 
 MOST_BLOCK_ROWS, MOST_WARP_ROWS = 1 << 20, 1 << 23
 BINS = 1024
-BUSY_SMS = COLUMNS  # one more column of the counters
 WARP_END_SCALE = 65535
 _FIRST_BIN_CYCLES = 8.0
 _STAGGER = 0.15  # how much longer the last block of an SM's first wave takes than the first

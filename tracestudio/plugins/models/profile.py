@@ -25,6 +25,7 @@ STALL_REASONS = (
 ISSUING, ON_ARITHMETIC, ON_GLOBAL, ON_SHARED, ON_BRANCH, ON_BARRIER, ON_START, ON_UNIT, ON_BANDWIDTH = range(9)
 STALLS = 19
 COLUMNS = STALLS + len(STALL_REASONS)
+BUSY_SMS = COLUMNS  # one more column, which only the counters over time have
 
 RESOURCE_NAMES = (
     "Instruction issue",

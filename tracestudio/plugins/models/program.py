@@ -21,9 +21,10 @@ NEVER_WRITTEN, NEVER_READ, COPIES, UNITS = 0, 1, 2, 3 + COPY_GROUPS
 FIRST_REGISTER = UNITS + profile.SM_RESOURCES
 
 INSTRUCTION = np.dtype(
-    [(name, "i4") for name in ("slots", "latency", "busy", "reason", "unit", "write", "read0", "read1", "read2")]
+    [(name, "i4") for name in ("slots", "latency", "busy", "reason")]
+    + [(name, "u4") for name in ("unit", "write", "read0", "read1", "read2", "guard")]
     + [(name, "i4") for name in ("list_start", "listed_reads", "listed_writes", "commits", "unusual")]
-    + [(name, "i4") for name in ("taken_cycles", "guard_cycles", "guard", "waits_at_barrier", "is_memory")]
+    + [(name, "i4") for name in ("taken_cycles", "guard_cycles", "waits_at_barrier", "is_memory")]
     # Where the order of the run that starts here stands in `Program.order`.
     + [("order_start", "i4"), ("order_length", "i4")]
 )
@@ -49,7 +50,7 @@ class Program:
         self.uses = [_registers(each) for each in code.instructions]
         self._orders: dict[tuple[int, int], list[int]] = {}
         demands = np.zeros((len(code.instructions) + 1, profile.SM_RESOURCES))
-        per_instruction, lists, rows = costs.cycles_per_instruction(device), [], []
+        per_instruction, lists, rows = costs.cycles_per_instruction(device), list[int](), []
         for index, (each, cost, (reads, writes)) in enumerate(
             zip(code.instructions, self.costs, self.uses, strict=True)
         ):
@@ -122,7 +123,7 @@ class Program:
     def _schedule(self, first: int, end: int) -> list[int]:
         """List scheduling: of the instructions whose operands are ready, the one with the longest way to go is next."""
         followers, last = self._followers(first, end), end - 1
-        to_go, awaited = {}, dict.fromkeys(followers, 0)
+        to_go, awaited = dict[int, int](), dict.fromkeys(followers, 0)
         for index in reversed(followers):
             to_go[index] = max(
                 (delay + to_go[each] for each, delay in followers[index].items()),

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from tracestudio.errors import Error
 from tracestudio.plugins.models.caches import CacheOptions, Caches
+from tracestudio.plugins.models.issuing import ISSUE
 from tracestudio.plugins.models.profile import STALL_REASONS
 from tracestudio.plugins.models.program import program_for
-from tracestudio.plugins.models.solo import ISSUE, Solo
+from tracestudio.plugins.models.solo import Solo
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.launch import Launch
 

@@ -5,6 +5,7 @@ These loops are compiled at a user's very first run, so they keep to scalars and
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from numpy.typing import NDArray
 from tracestudio.jit import compiled
 from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, Space
+
+# Casts for compiled loops. An unsigned index spares Numba its test for negative ones.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 SECTOR_BYTES = 32
 BANKS = 32
@@ -48,9 +53,9 @@ def gather(access: Any, offsets: NDArray[np.int32], scratch: NDArray[np.int64]) 
     """Put the active lanes' addresses in the scratch array's row `ADDRESSES`, and return their number."""
     if access.pattern < 0:
         return active_addresses(access, offsets, scratch[ADDRESSES])
-    lanes, base, pattern = count_bits(np.int64(access.mask)), access.base, access.pattern
+    lanes, base, pattern = count_bits(signed(access.mask)), access.base, access.pattern
     for rank in range(lanes):  # the usual case without the call, which costs a third of the time on scattered accesses
-        scratch[ADDRESSES, rank] = base + offsets[np.uint64(pattern + rank)]
+        scratch[ADDRESSES, rank] = base + offsets[unsigned(pattern + rank)]
     return lanes
 
 
@@ -69,7 +74,7 @@ def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedu
             slot = unit * 0x9E3779B97F4A7C1 >> 40 & _SET_SLOTS - 1
             while (scratch[_STAMPS, slot] == stamp) & (scratch[_KEYS, slot] != unit):
                 slot = slot + 1 & _SET_SLOTS - 1
-            new = np.int64(scratch[_STAMPS, slot] != stamp)
+            new = signed(scratch[_STAMPS, slot] != stamp)
             scratch[_STAMPS, slot], scratch[_KEYS, slot] = stamp, unit
         count += new
         bank = unit & banks - 1 & BANKS - 1
@@ -82,9 +87,9 @@ def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedu
 @compiled
 def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[int, int]:
     """A gathered request's transactions, and how many would do if its data lay side by side."""
-    size, mask, space = np.int64(access.size), np.int64(access.mask), access.space
+    size, mask, space = signed(access.size), signed(access.mask), access.space
     # Typed values, since Numba would compile `_distinct` again for each literal.
-    start, shift, sector_shift, always = np.int64(0), np.int64(0), np.int64(5), lanes > 0
+    start, shift, sector_shift, always = signed(0), signed(0), signed(5), lanes > 0
     while 1 << shift < size:
         shift += 1
     if space == _SHARED:
@@ -100,7 +105,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
                     if mask >> lane & mask >> other & 1 and scratch[_BY_LANE, lane] != scratch[_BY_LANE, other]:
                         pairs &= ~partner
             group *= 2 if pairs else 1
-        cost = ideal = end = np.int64(0)
+        cost = ideal = end = signed(0)
         while mask:
             first, end = end, end + count_bits(mask & (1 << group) - 1)
             cost += _distinct(scratch, first, end, shift if shift > 2 else 2, access.kind != _ATOMIC)[1]
@@ -113,7 +118,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
                 scratch[ADDRESSES, rank] = (scratch[ADDRESSES, rank] >> 2) * 128 + 4 * lane
                 rank += 1
         return _distinct(scratch, start, lanes, sector_shift, always)[0] * words, (lanes + 7) // 8 * words
-    elements, sectors, ascending = np.int64(1), np.int64(1), True
+    elements, sectors, ascending = signed(1), signed(1), True
     for rank in range(1, lanes):
         address, previous = scratch[ADDRESSES, rank], scratch[ADDRESSES, rank - 1]
         ascending &= address >= previous
@@ -137,7 +142,7 @@ def count_requests(
         access = accesses[row]
         site = sites[access.instruction, access.space, access.kind]
         base = access.base
-        key = np.int64(access.pattern) << 5 | base & (3 if access.space == _SHARED else SECTOR_BYTES - 1)
+        key = signed(access.pattern) << 5 | base & (3 if access.space == _SHARED else SECTOR_BYTES - 1)
         if key != site.key or access.mask != site.mask:
             site.key, site.mask, site.lanes = key, access.mask, gather(access, offsets, scratch)
             stride = scratch[ADDRESSES, 1] - scratch[ADDRESSES, 0]
