@@ -176,4 +176,6 @@ def by_form(forms, results):
 
 
 def digest(result):
-    return f"{zlib.crc32(result.tobytes()):08x}"
+    """Of two f64 NaNs, a GPU passes on the one that ptxas happened to put first, so their sign is left out."""
+    unsigned = result & np.uint64((1 << 63) - 1)
+    return f"{zlib.crc32(np.where(unsigned == 0x7FF8000000000001, unsigned, result).tobytes()):08x}"

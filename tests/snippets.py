@@ -1,25 +1,25 @@
-"""Small kernels for tests, written as PTX bodies."""
+"""Run a few lines of PTX as a kernel."""
 
-from tracestudio.api.module import Module
-from tracestudio.ptx.parser import parse_module
+import numpy as np
 
-FIRST_BODY_LINE = 8
+import tracestudio
 
-
-def ptx(body, declarations="", bits=64):
-    """A kernel `k(out, other)` with %out, %other, %i (the global thread number) and %own (its word of `out`)."""
-    return f""".version 8.0
+_KERNEL = """.version 9.0
 .target sm_90
-.address_size {bits} {declarations}
-.visible .entry k(.param .u{bits} out, .param .u{bits} other) {{
-.reg .b32 %i, %r<8>; .reg .b{bits} %out, %other, %own, %a<4>; .reg .pred %p<4>;
-ld.param.u{bits} %out, [out]; ld.param.u{bits} %other, [other]; mov.u32 %r0, %ctaid.x; mov.u32 %r1, %ntid.x;
-mov.u32 %r2, %tid.x; mad.lo.u32 %i, %r0, %r1, %r2; mad.{"wide" if bits == 64 else "lo"}.u32 %own, %i, 4, %out;
+.address_size 64
+{declarations}
+.entry k(.param .u64 results, .param .u64 given) {tuning} {{
+.reg .b64 out, argument, d<9>; .reg .b32 thread, block, r<9>; .reg .f32 f<9>; .reg .pred p, q; .reg .b16 h<4>;
+mov.u32 thread, %tid.x; mov.u32 block, %ctaid.x; mov.u32 r0, %ntid.x; mad.lo.u32 r0, r0, block, thread;
+ld.param.u64 out, [results]; mad.wide.u32 out, r0, 8, out; ld.param.u64 argument, [given];
 {body}
-ret;
 }}
 """
 
 
-def module(body, declarations="", bits=64):
-    return Module(parse_module(ptx(body, declarations, bits), "k.ptx"))
+def run(folder, body, argument=None, *, threads=32, blocks=1, declarations="", tuning=""):
+    """`out` points at the thread's own 8 bytes. Return those of all threads, and the run."""
+    path = folder / "snippet.ptx"
+    path.write_text(_KERNEL.format(body=body, declarations=declarations, tuning=tuning))
+    results = np.zeros(threads * blocks, np.uint64)
+    return results, tracestudio.load(path).launch("k", blocks, threads, [results, argument])
