@@ -74,14 +74,16 @@ def test_a_source_with_a_main_is_a_program(text, expected, tmp_path):
 
 def test_an_old_source_builds_with_a_note_for_each_change(sources, run):
     outcome, printed = run(sources / "old.cu", arguments=["--rate=5"], flags=["-arch", "sm_13", "-lcuda", "-locelot"])
-    assert printed == f"{0b1010 + 1} 5 1980000 1\n"
+    assert printed == f"{100 * (0b1010 + 1) + 10} 5 1980000 1\n"
     wanted = ["-lcuda", "-locelot", "sm_13", "cutil.h", "__shfl"]
-    wanted += ["cudaThreadSynchronize", "cudaDeviceProp"] * (nvcc.toolkit().version >= 13)
+    wanted += ["cudaThreadSynchronize", "cudaDeviceProp", "texture references"] * (nvcc.toolkit().version >= 13)
     assert [sum(word in note for note in outcome.notes) for word in wanted] == [1] * len(wanted)
 
 
 def test_options_are_adapted(sources):
-    given = "-gencode arch=compute_80,code=sm_80 -gencode=arch=compute_100,code=sm_100 -cudart static -Xlinker -lcuda -G"
+    given = (
+        "-gencode arch=compute_80,code=sm_80 -gencode=arch=compute_100,code=sm_100 -cudart static -Xlinker -lcuda -G"
+    )
     words = nvcc.adapt(given.split(), 90, pytest.fail, machine_code=True)
     assert words[:5] == ["-Xlinker", "-lcuda", "-G", "-arch=sm_80", "-cudart=shared"]
 

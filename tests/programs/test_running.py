@@ -115,7 +115,9 @@ def test_copies_lie_between_the_launches(scenes, run):
         ("fill", 512, 0),
         ("device to host", 4, 1),
     ]
-    assert trace.copies[0].destination == trace.copies[1].source == int.from_bytes(trace.launches[0].parameters, "little")
+    assert (
+        trace.copies[0].destination == trace.copies[1].source == int.from_bytes(trace.launches[0].parameters, "little")
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ _HINTS = {
     r"undefined reference to `cu[A-Z]": "The driver API (cuInit, cuLaunchKernel, ...) is not supported.",
     r"undefined reference to `main'": "None of the files has a main.",
     r"Unresolved extern function": "Device code that calls across files needs -rdc=true.",
-    r"texture is not a template": "Texture references are not supported; texture objects are.",
+    r"surface is not a template": "Surface references are not supported; surface objects are.",
 }
 
 

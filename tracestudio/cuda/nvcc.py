@@ -63,6 +63,11 @@ _REMEDIES = [
         ("-include", str(_OLD / "removed_warp_functions.h")),
         "supplied __shfl, __any, __all and __ballot, which sm_70 has dropped",
     ),
+    Remedy(
+        re.compile(r"texture is not a template"),
+        ("-include", str(_OLD / "removed_texture_references.h")),
+        "supplied texture references, which CUDA 12 has dropped; a kernel loads each one's handle from global memory",
+    ),
 ]
 
 

@@ -45,7 +45,10 @@ def _generate(version: int) -> bytes:
     from tracestudio.cuda.runtime import shared_object
 
     exports = {
-        name + per_thread_stream: ("last_error" if name.endswith("LastError") else "forward", version << VERSION_SHIFT | index)
+        name + per_thread_stream: (
+            "last_error" if name.endswith("LastError") else "forward",
+            version << VERSION_SHIFT | index,
+        )
         for index, name in enumerate(names())
         for per_thread_stream in ("", "_ptsz", "_ptds")
     }

@@ -21,6 +21,7 @@ _LINKED_WRAPPER = 2  # the version of a wrapper from -rdc, which also lists the 
 class Binary:
     wrapper: int
     managed: dict[str, int] = field(default_factory=dict)  # where the program wants each managed variable's address
+    read_modes: dict[int, int] = field(default_factory=dict)  # of texture references, by their address
 
 
 @dataclass(frozen=True)

@@ -203,13 +203,13 @@ def copy_2d_between(
     return transfers.copy(thread, *boxes, (width, height, 1), kind)
 
 
-def _end_of_3d_copy(thread: Thread, fields: Sequence[int], extent: Extent) -> Box:
+def _end_of_3d_copy(thread: Thread, fields: Sequence[int], extent: Extent, element_bytes: int) -> Box:
     handle, x, y, z, address, pitch, _, height = fields
+    x *= element_bytes
     require(bool(handle) != bool(address))
     if handle:
-        array = thread.process.find(handle, Array)
-        return array.box((x * array.format.bytes, y, z), extent)
-    require(x + extent[0] <= pitch or extent[1] * extent[2] <= 1, Status.INVALID_PITCH_VALUE)
+        return thread.process.find(handle, Array).box((x, y, z), extent)
+    require(x + extent[0] <= pitch or extent[1] * extent[2] <= 1)
     require(y + extent[1] <= height or extent[2] <= 1)
     return Box(address + x + (y + z * height) * pitch, pitch, pitch * height)
 
@@ -218,8 +218,8 @@ def _end_of_3d_copy(thread: Thread, fields: Sequence[int], extent: Extent) -> Bo
 def copy_3d(thread: Thread, parameters: int) -> Work:
     *ends, width, height, depth, kind = thread.read(parameters, "19Qi")
     source, target = ends[:8], ends[8:]
-    if array := source[0] or target[0]:  # then the extent counts its elements
-        width *= thread.process.find(array, Array).format.bytes
-    extent = width, height, depth
-    boxes = _end_of_3d_copy(thread, target, extent), _end_of_3d_copy(thread, source, extent)
-    return transfers.copy(thread, *boxes, extent, kind)
+    # With an array at either end, the width and both ends' x count its elements.
+    element_bytes = thread.process.find(array, Array).format.bytes if (array := source[0] or target[0]) else 1
+    extent = width * element_bytes, height, depth
+    to, origin = (_end_of_3d_copy(thread, end, extent, element_bytes) for end in (target, source))
+    return transfers.copy(thread, to, origin, extent, kind)

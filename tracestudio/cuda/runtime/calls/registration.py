@@ -24,7 +24,7 @@ def unregister_binary(thread: Thread) -> None:
     thread.flush()
 
 
-@call("__cudaRegisterFunction", "__cudaRegisterVar", always=True)
+@call("__cudaRegisterFunction", "__cudaRegisterVar", "__cudaRegisterSurface", always=True)
 def register_symbol(thread: Thread, handle: int, host_address: int, _device_address: int, name: int) -> None:
     process = thread.process
     process.symbols[host_address] = Symbol(process.binaries[handle], thread.string(name))
@@ -40,11 +40,6 @@ def register_managed(thread: Thread, handle: int, pointer: int, _device_address:
 def load_module(thread: Thread, handle: int) -> int:
     thread.process.image(thread, thread.process.binaries[handle])
     return True
-
-
-@call("__cudaRegisterTexture", "__cudaRegisterSurface", always=True)
-def register_reference(thread: Thread) -> None:
-    """Binding one is what is not supported."""
 
 
 @call("__cudaGetKernel", "cudaGetKernel", "cudaGetFuncBySymbol", always=True)
