@@ -1,7 +1,7 @@
 """Time the debugger on the benchmark kernels: steps both ways, and the run to a far conditional breakpoint.
 
 The breakpoint lies in the hottest stretch of code, and its condition holds only for the last thread to get there; in a
-kernel of one block it never holds. Both runs include filling the buffers.
+kernel of one block it never holds. Neither time includes filling the buffers.
 Times are CPU times. The kernels are debugged as optimised PTX, or with -G from their source.
 """
 
@@ -66,10 +66,11 @@ def far_breakpoint(job):
 def measure(job):
     command, position = far_breakpoint(job)
     job.record = False
-    plain = min(seconds(lambda: Job(job).run()) for _ in range(3))
+    filling = min(seconds(lambda: Job(job)) for _ in range(3))
+    plain = min(seconds(Job(job).run) for _ in range(3))
     console = Console(Session(job, lambda text: None, job.compiler.debug), lambda text: None, sys.exit)
     console.execute(command)
-    far = min(seconds(lambda: console.execute("run")) for _ in range(3))
+    far = min(seconds(lambda: console.execute("run")) for _ in range(3)) - filling
     console.execute("delete")
     if not console.session.is_running:
         console.session.start((0, position))

@@ -210,3 +210,21 @@ def test_ptx_without_line_information(tmp_path):
     assert [prompt.value("$p"), prompt("cuda lane 4") and prompt.value("%p")] == ["false", "true"]
     assert "thread (4,0,0) at k.ptx:8" in prompt("who-wrote $r2")
     prompt("kill")
+
+
+@pytest.mark.parametrize("heavy_blocks", [0, 40])
+@pytest.mark.parametrize(
+    ("condition", "blocks"), [("blockIdx.x % 700 == 699", [699, 1399, 2099]), ("blockIdx.x == 45", [45])]
+)
+def test_no_far_block_is_missed_however_the_pace_changes(tmp_path, heavy_blocks, condition, blocks):
+    (tmp_path / "k.cu").write_text(
+        "__global__ void k(int *p, int heavy) {\n  for (int j = 0; j < (blockIdx.x < heavy ? 999 : 9); j++) ++*p;\n"
+        "  p[1] = blockIdx.x;\n}\n"
+    )
+    arguments = [parse_value("int32[2]"), parse_value(str(heavy_blocks))]
+    prompt, seen = Prompt(LaunchFile(tmp_path / "k.cu", [KernelLaunch("k", (2500, 1, 1), arguments=arguments)])), []
+    prompt(f"break 3 if threadIdx.x == 0 && {condition}", "run")
+    while prompt.session.is_running:
+        seen.append((int(prompt.value("blockIdx.x")), int(prompt.value("*p"))))
+        prompt("continue")
+    assert seen == [(block, 9 * (block + 1) + 990 * heavy_blocks) for block in blocks]

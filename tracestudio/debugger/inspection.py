@@ -39,7 +39,7 @@ def reach(warp: WarpView, lane: int, address: int, size: int) -> NDArray[np.uint
 class StoppedLanes:
     """See `evaluation.Lanes`. Without a frame, each lane is taken in its innermost."""
 
-    def __init__(self, warp: WarpView, lanes: Sequence[int], frame: Frame | None = None) -> None:
+    def __init__(self, warp: WarpView, lanes: Sequence[int] | NDArray[Any], frame: Frame | None = None) -> None:
         self.warp, self.lanes, self.frame = warp, np.array(lanes), frame
         self.wanted = np.ones(len(lanes), bool)
 

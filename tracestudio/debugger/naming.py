@@ -32,7 +32,7 @@ def _find_type(symbols: Symbols, activation: Activation, name: str) -> CType | N
 
 
 @remembered
-def _parsed(symbols: Symbols, activation: Activation, text: str) -> expressions.Node:
+def parse_in(symbols: Symbols, activation: Activation, text: str) -> expressions.Node:
     return expressions.parse(text, functools.partial(_find_type, symbols, activation))
 
 
@@ -46,7 +46,7 @@ class Namespace:
         self.history: dict[str, Item] = {}  # $1, $2, ...
 
     def parse(self, text: str) -> expressions.Node:
-        return _parsed(self.symbols, self.activation, text)
+        return parse_in(self.symbols, self.activation, text)
 
     def evaluate(self, text: str) -> Item:
         return self.evaluator.evaluate(self.parse(text))
