@@ -30,7 +30,7 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"  {line}" if line else "" for line in lines)
 
 
-def _table(columns: dict[str, Sequence[Any]], most: int = _MOST_ROWS) -> Iterator[str]:
+def column_table(columns: dict[str, Sequence[Any]], most: int = _MOST_ROWS) -> Iterator[str]:
     shown = []
     for heading, values in columns.items():
         texts = [number(value) for value in values[:most]]
@@ -62,17 +62,17 @@ def _by_line(result: Result, code: Code) -> Iterator[str]:
             sums[label] = totals if column.per is None else totals / np.bincount(rows, column.per, len(places))
     order = [row for row in np.argsort(-weights[0], kind="stable") if any(each[row] for each in weights)]
     names = [f"{PurePath(places[row][0]).name}:{places[row][1]}" for row in order]
-    yield from _table({"line": names} | {label: values[order] for label, values in sums.items()}) if order else ()
+    yield from column_table({"line": names} | {label: values[order] for label, values in sums.items()}) if order else ()
 
 
 def _details(result: Result, code: Code | None) -> Iterator[str]:
-    sections = [(table.title, list(_table(table.columns))) for table in result.tables]
+    sections = [(table.title, list(column_table(table.columns))) for table in result.tables]
     for series in result.series:
         width = max(map(len, series.y), default=0)
         curves = [f"{name:{width}}  {_curve(y)}" for name, y in series.y.items() if len(y) and y.dtype.kind in "biuf"]
         labelled = series.x.dtype.kind == "U"
         columns: dict[str, Any] = {series.x_label: series.x, **series.y}
-        sections.append((series.title, list(_table(columns)) if labelled else curves))
+        sections.append((series.title, list(column_table(columns)) if labelled else curves))
     for heatmap in result.heatmaps:
         if heatmap.values.size and heatmap.values.dtype.kind in "biuf":
             sections.append((f"{heatmap.title}, highest of each column", [_curve(np.fmax.reduce(heatmap.values))]))
@@ -136,7 +136,7 @@ def _by_kernel(launches: Sequence[Launch], full: bool) -> Iterator[str]:
     if all("timing" in launch.results and "cycles" in launch.metrics for launch in launches):
         columns["cycles (estimate)"] = [sum(launch.metrics["cycles"] for launch in group) for group in groups]
     yield counted(len(launches), "launch")
-    yield from _indented(_table(columns, len(groups) if full else _MOST_ROWS))
+    yield from _indented(column_table(columns, len(groups) if full else _MOST_ROWS))
     yield from dict.fromkeys(each.error for launch in launches for each in launch.results.values() if each.error)
     yield from _findings((finding for launch in launches for finding in launch.findings), full)
 

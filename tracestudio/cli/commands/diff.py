@@ -10,7 +10,7 @@ from typing import Any
 
 from tracestudio.api import runs
 from tracestudio.api.comparison import Change, Comparison, change_columns, compare
-from tracestudio.cli.rendering import _table as table
+from tracestudio.cli.rendering import column_table as table
 from tracestudio.cli.terminal import ProgressLine, printable
 from tracestudio.cuda.demangle import short_name
 from tracestudio.errors import Error

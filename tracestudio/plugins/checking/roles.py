@@ -33,6 +33,7 @@ class Role(IntFlag):
     SIGNALS = 1024  # releases, and WAITS acquires, without an address
     WAITS = 2048
     WHOLE_WARP = 4096  # which lane moves which element is not defined
+    BULK = 8192  # the trace deals one lane's copy out to all lanes
 
 
 _BEFORE = Role.FENCE | Role.WARP_SYNC | Role.WARP_MEETING | Role.SIGNALS | Role.WAITS
@@ -58,6 +59,7 @@ def _memory_role(each: StaticInstruction, modifiers: set[str]) -> Role:
         role |= Role.RELEASES
     if modifiers & {"release", "acq_rel"}:
         role |= Role.FENCE | Role.BLOCK_SCOPE * ("cta" in modifiers)
+    role |= Role.BULK * ("bulk" in modifiers)
     if each.opcode == "mbarrier" and modifiers & {"test_wait", "try_wait"}:
         return role | Role.WAITS
     asynchronous = "async" in modifiers and "mbarrier" in modifiers

@@ -22,7 +22,7 @@ PAGE = np.dtype([(name, "i8") for name in ("key", "writers", "values", "readers"
 USAGE = np.dtype([("cells", "i8"), ("pages", "i8")])
 
 # One access of a warp. `stamp` is that of lane 0, and `values` is where its values start, or -1.
-_ACCESS = "stamp", "mask", "count", "size", "shift", "is_load", "must_be_set", "values"
+_ACCESS = "stamp", "lane_step", "mask", "count", "size", "shift", "is_load", "must_be_set", "values"
 TOUCH = np.dtype([(name, "i8") for name in (*_ACCESS, "suspects")])
 # A pair of accesses that only fences could order, or a read of nothing.
 SUSPECT = np.dtype([(name, "i8") for name in ("problem", "earlier", "stamp", "rank")])
@@ -118,11 +118,11 @@ def _value(values: Any, start: int, size: int) -> int:
 def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: Any, values: Any) -> bool:
     """The commonest access, in loops that the compiler vectorises. If anything is in doubt, do nothing and say so."""
     origin, settled = block.number << launch.block_shift, block.settled << launch.time_shift
-    stamp, lane_shift, thread_bits, doubt = touch.stamp, launch.lane_shift, launch.thread_bits, False
+    stamp, lane_step, thread_bits, doubt = touch.stamp, touch.lane_step, launch.thread_bits, False
     writers, readers, far = np.uint64(page.writers + at), np.uint64(page.readers + at), np.uint64(page.far_readers + at)
     must_be_set, stores = touch.must_be_set != 0, touch.is_load == 0
     for lane in range(np.uint64(LANES)):
-        own, writer, reader = stamp + (np.int64(lane) << lane_shift), pool[writers + lane], pool[readers + lane]
+        own, writer, reader = stamp + np.int64(lane) * lane_step, pool[writers + lane], pool[readers + lane]
         doubt |= _unsettled(writer, origin, settled) & ((writer ^ own) & thread_bits != 0) | must_be_set & (writer == 0)
         doubt |= _unsettled(reader, origin, settled) & ((reader ^ own) & thread_bits != 0)
         doubt |= stores & _unsettled(pool[far + lane], origin, settled)
@@ -130,7 +130,7 @@ def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: An
         return False
     plane = writers if stores else readers
     for lane in range(np.uint64(LANES)):
-        pool[plane + lane] = stamp + (np.int64(lane) << lane_shift)
+        pool[plane + lane] = stamp + np.int64(lane) * lane_step
     for rank in range(LANES if touch.values >= 0 else 0):
         pool[page.values + at + rank] = _value(values, touch.values + rank * touch.size, touch.size)
     return True
@@ -152,7 +152,7 @@ def touch_cells(
     """Enter an access into the shadow memory, and list the earlier ones that may race with it."""
     shift, is_load, atomic, mask = touch.shift, touch.is_load, touch.stamp & 1, touch.mask
     origin, settled = block.number << launch.block_shift, block.settled << launch.time_shift
-    cells, lane_step, thread_bits = max(1, touch.size >> shift), 1 << launch.lane_shift, launch.thread_bits
+    cells, lane_step, thread_bits = max(1, touch.size >> shift), touch.lane_step, launch.thread_bits
     page_number = max(addresses[0], 0) >> shift >> PAGE_SHIFT
     page = pages[find_page(pages, usage, page_number)]
     _open_page(pool, usage, page, touch)

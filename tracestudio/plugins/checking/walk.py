@@ -29,7 +29,7 @@ from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
 _ATOMIC, _ACQUIRES, _RELEASES = int(Role.ATOMIC), int(Role.ACQUIRES), int(Role.RELEASES)
 _FENCE, _BLOCK_SCOPE, _SIGNALS, _WAITS = int(Role.FENCE), int(Role.BLOCK_SCOPE), int(Role.SIGNALS), int(Role.WAITS)
 _WARP_SYNC, _WARP_MEETING, _WHOLE_WARP = int(Role.WARP_SYNC), int(Role.WARP_MEETING), int(Role.WHOLE_WARP)
-_ALIGNED, _STRAY = int(Role.ALIGNED), int(RunFlag.STRAY_LANES)
+_ALIGNED, _BULK, _STRAY = int(Role.ALIGNED), int(Role.BULK), int(RunFlag.STRAY_LANES)
 _ARRIVED, _OPENED, _ENDED = int(RunFlag.WARP_ARRIVED), int(RunFlag.BARRIER_OPENED), int(RunFlag.WARP_ENDED)
 CELLS_A_STEP = 2 * LANES * PLANES * PAGE_CELLS  # the most that one access can take from the pool
 
@@ -189,6 +189,9 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
                 when = block.number << launch.block_shift | block.clock << launch.time_shift
                 touch.stamp = when | place << launch.place_shift | site << 1 | role & _ATOMIC
                 touch.mask, touch.count, touch.size, touch.shift = access.mask, count, access.size, cell_shifts[space]
+                touch.lane_step = 0 if role & _BULK else 1 << launch.lane_shift
+                if role & _BULK:
+                    touch.stamp |= _thread(run, run.taken) % LANES << launch.lane_shift
                 touch.is_load = kind == AccessKind.LOAD
                 touch.must_be_set = space == Space.SHARED and kind != AccessKind.STORE
                 touch_cells(launch, block, warp, usage, touch, addresses, pool, pages, values, suspects)
