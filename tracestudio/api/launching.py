@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tracestudio.api.runs import add_summary
@@ -54,7 +54,7 @@ def _keeper(run: Launch, store: ChunkStore, record: Record) -> Callable[[Chunk],
 
     def keep(chunk: Chunk) -> None:
         if kept := sample(chunk) if sample else chunk:
-            store.append(kept)
+            store.append(kept if kept.stored_values is None else replace(kept, stored_values=None))
         if store.nbytes > limit * 1e9 and not run.complete and not run.faults:
             raise TraceFull(
                 f"{run.kernel} was stopped after {store.end:,} recorded warp instructions, at the trace's limit of "

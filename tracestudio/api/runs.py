@@ -13,6 +13,7 @@ from tracestudio.plugins import registry
 from tracestudio.plugins.analysis import Analysis, Choice
 from tracestudio.plugins.base import Exporter
 from tracestudio.progress import Progress, silent
+from tracestudio.trace.columns import Extra
 from tracestudio.trace.launch import Launch, Recording
 from tracestudio.trace.summary import summarise, worth_saving
 
@@ -77,7 +78,7 @@ class Trace(Recording):
         analysis = Analysis(generators)
         recorded = self.recorded_launches()
         for launch in recorded:
-            if analysis.needs & ~launch.extras:
+            if analysis.needs & ~(launch.extras | Extra.STORED_VALUES):
                 raise Error("these generators need values that this trace lacks; run the kernel again with them")
             if launch.block_step > 1:
                 raise Error("this trace holds only a sample of the blocks; run the kernel again with these generators")
@@ -97,7 +98,13 @@ class Trace(Recording):
 
 
 def open(path: PathLike, progress: Progress = silent) -> Trace:
-    """Open a .tstrace file."""
+    """Open a .tstrace file, or import a MacSim trace by its kernel_config.txt, its folder or one kernel's file."""
+    from tracestudio.io.macsim.lists import is_macsim
     from tracestudio.io.trace_reader import read_trace
 
-    return read_trace(Path(path), Trace, Run)
+    if not is_macsim(Path(path)):
+        return read_trace(Path(path), Trace, Run)
+    from tracestudio.io.macsim.importing import read_macsim
+
+    launches, lacks = read_macsim(Path(path), Run, progress)
+    return Trace(launches, lacks=lacks)

@@ -75,6 +75,33 @@ def _place(addresses: NDArray[np.int64], count: int, access: Any, warp: int, loc
 
 
 @compiled
+def _add_line(lines: Any, count: int, address: int) -> int:
+    """Insert an address's line into a sorted list of distinct ones, and return the list's length."""
+    line, place = address & -LINE_BYTES, count
+    while place and lines[place - 1] > line:
+        place -= 1
+    if place and lines[place - 1] == line:
+        return count
+    for later in range(count, place, -1):
+        lines[later] = lines[later - 1]
+    lines[place] = line
+    return count + 1
+
+
+@compiled
+def _merge_tile(accesses: Any, first: int, last: int, offsets: Any, addresses: Any) -> int:
+    """Spread the lanes over the lines that the accesses of one instruction touch. Return the access after them."""
+    lines, count, end = np.empty(LANES, np.int64), 0, first
+    while end < last and accesses[end].instruction == accesses[first].instruction:
+        for rank in range(active_addresses(accesses[end], offsets, addresses)):
+            count = _add_line(lines, count, addresses[rank]) if count < LANES else count
+        end += 1
+    for rank in range(LANES):
+        addresses[rank] = lines[rank * count // LANES]
+    return end
+
+
+@compiled
 def _write_lanes(out: Any, words: Any, at: int, addresses: Any, mask: int) -> int:
     """PTX: the instruction holds lane 0's address, and the records after it hold the others."""
     first = (at + 1) * 9
@@ -98,15 +125,7 @@ def _write_lines(out: Any, at: int, addresses: Any, count: int) -> int:
     """NVBit: an instruction that touches several lines has a child record for each."""
     lines = 0
     for rank in range(count):
-        line = addresses[rank] & -LINE_BYTES
-        place = lines
-        while place and addresses[place - 1] > line:
-            place -= 1
-        if place == 0 or addresses[place - 1] != line:
-            for later in range(lines, place, -1):
-                addresses[later] = addresses[later - 1]
-            addresses[place] = line
-            lines += 1
+        lines = _add_line(addresses, lines, addresses[rank])
     out[at].address = addresses[0]
     children = lines if lines > 1 else 0
     for child in range(children):
@@ -161,6 +180,8 @@ def expand(
                     space, kind, record.active = np.int64(access.space), np.int64(access.kind), access.mask
                     record.access_size = min(access.size, 255)
                     lanes = active_addresses(access, offsets, addresses)
+                    if role == Role.TILE:
+                        next_access = _merge_tile(accesses, next_access - 1, last_access, offsets, addresses)
                     _place(addresses, lanes, access, np.int64(run.warp), shape.local_bytes)
                 else:
                     space, kind, record.active = Space.PARAM.value, AccessKind.LOAD.value, mask

@@ -30,7 +30,7 @@ _PTX_UNUSABLE = {"LD", "LDU", "ST", "TEX", "TLD4", "SULD", "SUST", "SURED", "PRE
 _NVBIT_INTEGER = _by_opcode(
     {
         "IADD3": "add addc sub subc neg sad cvta",
-        "IMAD": "mul mad madc mul24 mad24 div rem",
+        "IMAD": "mad mul madc mul24 mad24 div rem",
         "IABS": "abs",
         "IMNMX": "min max",
         "ISETP": "setp set isspacep",
@@ -52,17 +52,16 @@ _NVBIT_INTEGER = _by_opcode(
     }
 )
 _NVBIT_ALIKE = {"MOV", "POPC", "BREV", "BMSK", "PRMT", "SHFL", "VOTE", "MATCH", "BRA", "CALL", "RET", "EXIT", "MEMBAR"}
-_NVBIT_REAL = _by_opcode(  # for single, double and half precision
-    {
-        "FADD DADD HADD2": "add sub neg abs",
-        "FMUL DMUL HMUL2": "mul",
-        "FFMA DFMA HFMA2": "fma mad",
-        "FMNMX DSETP HSET2": "min max",
-        "FSETP DSETP HSETP2": "setp set testp",
-        "MUFU MUFU MUFU": "div rcp sqrt rsqrt sin cos ex2 lg2 tanh",
-        "HMMA HMMA HMMA": "mma wmma wgmma",
-    }
-)
+_NVBIT_REAL_GROUPS = {  # for single, double and half precision
+    "FADD DADD HADD2": "add sub neg abs",
+    "FMUL DMUL HMUL2": "mul",
+    "FFMA DFMA HFMA2": "fma mad",
+    "FMNMX DSETP HSET2": "min max",
+    "FSETP DSETP HSETP2": "setp set testp",
+    "MUFU MUFU MUFU": "rcp div sqrt rsqrt sin cos ex2 lg2 tanh",
+    "HMMA HMMA HMMA": "mma wmma wgmma",
+}
+_NVBIT_REAL = _by_opcode(_NVBIT_REAL_GROUPS)
 _MOVES = {"mov", "ld", "ldu", "st", "selp", "slct"}
 
 
@@ -99,3 +98,16 @@ def _nvbit_name(instruction: StaticInstruction) -> str:
 
 def opcode_name(instruction: StaticInstruction, format: Format) -> str:
     return _ptx_name(instruction) if format is PTX else _nvbit_name(instruction)
+
+
+def ptx_opcode(name: str, floating: bool, format: Format) -> tuple[str, tuple[str, ...]]:
+    """The other way round: the nearest PTX opcode to one of MacSim's, and its type."""
+    if name.startswith("BAR"):
+        return "bar", ()
+    if format is PTX:
+        return name.removesuffix("64").lower(), (("f" if floating else "b") + ("64" if "64" in name else "32"),)
+    for names, opcodes in _NVBIT_REAL_GROUPS.items():
+        if name in names.split():
+            return opcodes.split()[0], (("f32", "f64", "f16")[names.split().index(name)],)
+    opcode = next((opcode for opcode, known in _NVBIT_INTEGER.items() if known == name), name.lower())
+    return "nop" if opcode in ("bar", "cp") else opcode, ("b32",)

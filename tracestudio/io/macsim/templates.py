@@ -32,6 +32,7 @@ class Role(IntEnum):
     ACCESS = 1  # left out where its guard holds for no lane
     PARAMETER = 2  # a load of a kernel parameter, which the trace does not list among its accesses
     BARRIER = 3
+    TILE = 4  # a wmma load or store, whose many accesses become one
 
 
 class Templates(NamedTuple):
@@ -123,6 +124,8 @@ def make_templates(code: Code, format: Format) -> Templates:
             bits = re.search(r"\d+", instruction.types[-1])
             roles[index], record["address"] = Role.PARAMETER, address
             record["access_size"] = int(bits[0]) // 8 * max(1, len(instruction.writes)) if bits else 4
+        elif instruction.opcode == "wmma" and "mma" not in modifiers:
+            roles[index] = Role.TILE
         elif instruction.opcode in _ACCESSING or (instruction.opcode == "cp" and "global" in modifiers):
             roles[index] = Role.ACCESS
         elif is_block_barrier(instruction) and "arrive" not in modifiers:

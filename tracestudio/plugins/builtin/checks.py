@@ -13,7 +13,7 @@ class Checks(Generator):
 
     name = "checks"
     title = "Correctness checks"
-    needs = getattr(Extra, "STORED_VALUES", Extra.NONE)
+    needs = Extra.STORED_VALUES
 
     @dataclass(frozen=True)
     class Options:

@@ -92,7 +92,7 @@ class Checker:
         self._add_slots()
 
     def consume(self, chunk: Chunk) -> None:
-        cursor, stored = self.state.cursor, getattr(chunk, "stored_values", None)
+        cursor, stored = self.state.cursor, chunk.stored_values
         cursor["run"] = cursor["instruction"] = cursor["access"] = cursor["value"] = 0
         values, kinds = (chunk.memory_values, 7) if stored is None else (stored, 1 << AccessKind.STORE)
         arrays = chunk.runs, chunk.accesses, chunk.offsets, *((_NO_VALUES, 0) if values is None else (values, kinds))

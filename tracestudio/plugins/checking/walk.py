@@ -20,7 +20,7 @@ from tracestudio.plugins.checking.ordering import (
     stamp_parts,
 )
 from tracestudio.plugins.checking.roles import Role
-from tracestudio.plugins.checking.shadow import PAGE_CELLS, PLANES, touch_cells
+from tracestudio.plugins.checking.shadow import PAGE_CELLS, PAGE_SHIFT, PLANES, find_page, touch_cells
 from tracestudio.plugins.checking.state import FREE, State, place_in_cluster, shared_base, slot_of
 from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
@@ -139,6 +139,37 @@ def _check_collective(notes: Any, block: Any, run: Any, role: int) -> None:
 
 
 @compiled
+def _safe_from_stores(runs: Any, accesses: Any, per_block: int) -> Any:
+    """For each access, whether its block reaches a full barrier before it next writes to shared memory."""
+    safe, row, quiet, later_block = np.zeros(len(accesses), np.bool_), len(accesses) - 1, False, -1
+    for index in range(len(runs) - 1, -1, -1):
+        run = runs[index]
+        if not 0 <= run.warp - later_block * per_block < per_block:
+            quiet, later_block = False, run.warp // per_block
+        quiet |= run.flags & _OPENED != 0 and run.flags & _ARRIVED != 0 and run.detail >> 8 == 0
+        while row >= 0 and accesses[row].run >= index:
+            quiet &= accesses[row].space != Space.SHARED or accesses[row].kind == AccessKind.LOAD
+            safe[row], row = quiet, row - 1
+    return safe
+
+
+@compiled
+def _reads_only_settled(
+    launch: Any, block: Any, usage: Any, access: Any, addresses: Any, count: int, pool: Any, pages: Any, shift: int
+) -> bool:
+    """Whether a shared load finds all that it reads written before the block's last full barrier."""
+    first, apart, unsettled = addresses[0] >> shift, 0, False
+    writers = pages[find_page(pages, usage, first >> PAGE_SHIFT)].writers
+    origin, settled = block.number << launch.block_shift, np.uint64(block.settled << launch.time_shift)
+    for step in range(max(1, access.size >> shift)):
+        for rank in range(np.uint64(count)):
+            cell = (addresses[rank] >> shift) + step
+            writer, apart = pool[np.uint64(writers + (cell & PAGE_CELLS - 1))], apart | cell ^ first
+            unsettled |= (writer == 0) | (np.uint64(writer - origin) >= settled)
+    return not unsettled and apart >> PAGE_SHIFT == 0
+
+
+@compiled
 def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, values_of: int) -> int:
     """`values` are those of the accesses whose kinds are in the mask `values_of`. Return a `Need`."""
     launch, cursor, usage, touch = state.launch[0], state.cursor[0], state.usage[0], state.touch[0]
@@ -146,6 +177,7 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
     blocks, warps, pool, pages, suspects = state.blocks, state.warps, state.pool, state.pages, state.suspects
     published, left, notes, in_clusters = state.published, state.left, state.notes, len(state.cluster_blocks) > 1
     addresses, per_block = np.zeros(LANES + 1, np.int64), launch.warps_per_block
+    safe = _safe_from_stores(runs, accesses, per_block)
     while cursor.run < len(runs):
         if 2 * (usage.pages + launch.pages_a_step) > len(pages):
             return Need.PAGES.value
@@ -185,6 +217,12 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
             cursor.access, cursor.value = cursor.access + 1, cursor.value + count * access.size * has_values
             if launch.publishes and role & (_ACQUIRES | _RELEASES):
                 _exchange(launch, block, warp, run, np.int64(access.mask), role, addresses, published, left)
+            # A load that no store can follow needs no place in the shadow memory.
+            harmless = space == Space.SHARED and safe[cursor.access - 1] and not in_clusters and addresses[0] >= 0
+            if harmless and _reads_only_settled(
+                launch, block, usage, access, addresses, count, pool, pages, cell_shifts[space]
+            ):
+                continue
             if space <= Space.SHARED and cell_shifts[space] >= 0 and site >= 0:
                 when = block.number << launch.block_shift | block.clock << launch.time_shift
                 touch.stamp = when | place << launch.place_shift | site << 1 | role & _ATOMIC
