@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.plugins import Chunk, Generator, Metric, PerInstruction, Result, RunFlag, Table, hookimpl, option
-from tracestudio.plugins.models.classes import is_block_barrier
+from tracestudio.plugins.models.classes import kinds
 from tracestudio.plugins.models.tables import block_starts, instruction_table, percent, ratio, totals
 from tracestudio.trace.columns import FULL_MASK, LANES
 
@@ -75,7 +75,7 @@ class Activity(Generator):
         code = self.launch.code
         executions, lanes, full, slices = (np.cumsum(steps)[:-1] for steps in self.steps.values())
         splits, active = self.splits[1:], lanes - self.guarded_off[1:]
-        is_branch = np.array([each.opcode in ("bra", "brx") for each in code.instructions], bool)
+        is_branch = kinds(code).is_branch
         total, branches, divergent = executions.sum(), executions[is_branch].sum(), splits[is_branch].sum()
         branch_columns = {
             "executions": executions,
@@ -112,7 +112,7 @@ class Activity(Generator):
     def _basic_blocks(self, executions: NDArray[np.int64], lanes: NDArray[np.int64]) -> Table:
         code = self.launch.code
         starts = block_starts(code)
-        barriers = [is_block_barrier(each) for each in code.instructions]
+        barriers = kinds(code).is_block_barrier.astype(np.int64)
         instructions, threads, waits = (np.add.reduceat(each, starts) for each in (executions, lanes, barriers))
         return Table(
             "Basic blocks",

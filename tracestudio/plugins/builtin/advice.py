@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracestudio.plugins import AccessKind, Finding, Generator, Launch, Result, Space, hookimpl, option
-from tracestudio.plugins.models.classes import classify
+from tracestudio.plugins.models.classes import kinds
 from tracestudio.plugins.models.requests import IRREGULAR, SECTOR_BYTES
 from tracestudio.plugins.models.tables import block_starts
 from tracestudio.trace.code import Code
@@ -109,9 +109,8 @@ def _divergence_losses(launch: Launch) -> Iterator[_Loss]:
 
 def _precision_losses(launch: Launch) -> Iterator[_Loss]:
     device, executions = launch.device, launch.results["activity"].per_instruction["executions"].values
-    classes = np.array([classify(each) for each in launch.code.instructions])
-    doubles = executions * (classes == "Double precision")
-    widens = any(each.opcode == "cvt" and each.types == ("f64", "f32") for each in launch.code.instructions)
+    doubles = executions * (kinds(launch.code).classes == "Double precision")
+    widens = executions[kinds(launch.code).opcodes == "cvt.f64.f32"].any()
     if widens and doubles.any() and device.fp64_lanes < device.fp32_lanes:
         slower = device.fp32_lanes / device.fp64_lanes
         text = (

@@ -31,7 +31,6 @@ class Memory(Generator):
         from tracestudio.plugins.models import standalone  # which imports LLVM
 
         if chunk.accesses.size:
-            self.sites["mask"] = 0  # a pattern's number means nothing in another chunk
             trace = np.ascontiguousarray(chunk.accesses), np.ascontiguousarray(chunk.offsets, np.int32)
             standalone.call(requests.count_requests, *trace, self.sites, self.regions, self.scratch)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracestudio.plugins import Generator, Metric, Result, Series, Table, hookimpl
-from tracestudio.plugins.models.classes import classify
+from tracestudio.plugins.models.classes import kinds
 from tracestudio.plugins.models.tables import percent, totals
 
 
@@ -18,9 +19,8 @@ class Mix(Generator):
     on_by_default = True
 
     def end_launch(self) -> Result:
-        instructions = self.launch.code.instructions
-        classes = self._table("Instruction mix", "class", [classify(each) for each in instructions])
-        opcodes = self._table("Opcodes", "opcode", [".".join((each.opcode, *each.types)) for each in instructions])
+        classes = self._table("Instruction mix", "class", kinds(self.launch.code).classes)
+        opcodes = self._table("Opcodes", "opcode", kinds(self.launch.code).opcodes)
         names, counts = classes.columns["class"], classes.columns["warp instructions"]
         return Result(
             metrics={
@@ -31,7 +31,7 @@ class Mix(Generator):
             series=[Series("Instruction mix", np.array(names), {"Share": classes.columns["%"]}, "", "%", "bar")],
         )
 
-    def _table(self, title: str, heading: str, labels: list[str]) -> Table:
+    def _table(self, title: str, heading: str, labels: NDArray[np.str_]) -> Table:
         activity = self.launch.results["activity"]
         names, keys = np.unique(labels, return_inverse=True)
         executed = totals(keys, activity.per_instruction["executions"].values, len(names))

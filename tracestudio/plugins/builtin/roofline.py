@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.plugins import Generator, Metric, PerInstruction, Result, Series, Space, Table, hookimpl
-from tracestudio.plugins.models.classes import classify, flops_per_lane
+from tracestudio.plugins.models.classes import kinds
 from tracestudio.plugins.models.requests import SECTOR_BYTES
 from tracestudio.plugins.models.tables import block_starts, ratio, totals
 
@@ -21,7 +21,7 @@ class Roofline(Generator):
 
     def end_launch(self) -> Result:
         code, device, sites = self.launch.code, self.launch.device, self.launch.results["memory"].arrays
-        per_lane = np.array([flops_per_lane(each) for each in code.instructions])
+        per_lane = kinds(code).flops_per_lane
         flops = np.rint(per_lane * self.launch.results["activity"].arrays["active_lanes"]).astype(np.int64)
         off_chip = np.isin(sites["space"], (Space.GLOBAL, Space.LOCAL, Space.TEXTURE))
         moved = totals(sites["instruction"], sites["transactions"] * off_chip * SECTOR_BYTES, len(flops))
@@ -33,7 +33,7 @@ class Roofline(Generator):
             "Double precision": 2 * device.fp64_lanes * giga,
             "Matrix": device.tensor_flops * giga,
         }
-        classes = np.array([classify(each) for each in code.instructions])
+        classes = kinds(code).classes
         main = max(peaks, key=lambda name: flops[classes == name].sum())
         bandwidth, intensity = device.dram_bytes_per_cycle * device.clock_mhz / 1000, ratio(flops.sum(), moved.sum())
         reachable = min(peaks[main], bandwidth * intensity) if moved.any() else peaks[main] * flops.any()
@@ -44,7 +44,7 @@ class Roofline(Generator):
             metrics={
                 "flops": Metric(flops.sum(), "Floating-point operations"),
                 "flops_f64": Metric(
-                    flops[[each.types[:1] == ("f64",) for each in code.instructions]].sum(),
+                    flops[kinds(code).is_double].sum(),
                     "Of them in double precision",
                 ),
                 "requested_bytes": Metric((sites["bytes"] * off_chip).sum(), "Bytes that lanes asked for", "bytes"),

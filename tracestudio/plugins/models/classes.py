@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
+from typing import NamedTuple
 
-from tracestudio.trace.code import StaticInstruction
+import numpy as np
+from numpy.typing import NDArray
+
+from tracestudio.trace.code import Code, StaticInstruction
 from tracestudio.trace.columns import LANES
 
 
@@ -75,3 +80,30 @@ def flops_per_lane(instruction: StaticInstruction) -> float:
         count = 1 if name == "Special function" else _FLOPS.get(instruction.opcode, 0)
         return count * (2 if instruction.types[0].endswith("x2") else 1)
     return 0
+
+
+class Kinds(NamedTuple):
+    """A value for each of a kernel's instructions."""
+
+    classes: NDArray[np.str_]
+    opcodes: NDArray[np.str_]  # with their types
+    flops_per_lane: NDArray[np.float64]
+    is_double: NDArray[np.bool_]
+    is_branch: NDArray[np.bool_]
+    is_block_barrier: NDArray[np.bool_]
+
+
+@functools.lru_cache(maxsize=64)
+def kinds(code: Code) -> Kinds:
+    rows = [
+        (
+            classify(each),
+            ".".join((each.opcode, *each.types)),
+            flops_per_lane(each),
+            each.types[:1] == ("f64",),
+            each.opcode in ("bra", "brx"),
+            is_block_barrier(each),
+        )
+        for each in code.instructions
+    ]
+    return Kinds._make(np.array(column) for column in zip(*rows, strict=True))

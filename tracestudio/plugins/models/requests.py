@@ -138,13 +138,14 @@ def count_requests(
     accesses: Any, offsets: NDArray[np.int32], sites: Any, regions: Any, scratch: NDArray[np.int64]
 ) -> None:
     """Add a chunk's accesses to `sites` and `regions`. The last region stands for all other addresses."""
+    scratch[_KEYS, _SET_SLOTS] += 1 << 32  # counts chunks, since a pattern's number means nothing in another one
     for row in range(len(accesses)):
-        access = accesses[row]
+        access, lanes_key = accesses[row], scratch[_KEYS, _SET_SLOTS] | accesses[row].mask
         site = sites[access.instruction, access.space, access.kind]
         base = access.base
         key = signed(access.pattern) << 5 | base & (3 if access.space == _SHARED else SECTOR_BYTES - 1)
-        if key != site.key or access.mask != site.mask:
-            site.key, site.mask, site.lanes = key, access.mask, gather(access, offsets, scratch)
+        if key != site.key or lanes_key != site.mask:
+            site.key, site.mask, site.lanes = key, lanes_key, gather(access, offsets, scratch)
             stride = scratch[ADDRESSES, 1] - scratch[ADDRESSES, 0]
             regular = site.lanes > 1 and (site.lanes == 2 or scratch[ADDRESSES, 2] - scratch[ADDRESSES, 1] == stride)
             site.cost, site.ideal = transactions(access, site.lanes, scratch)
