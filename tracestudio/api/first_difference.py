@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from tracestudio.progress import Progress
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import LANES, Extra
-from tracestudio.trace.launch import Launch
+from tracestudio.trace.launch import Launch, Region
 from tracestudio.trace.summary.addresses import access_positions
 from tracestudio.trace.summary.explorer import Event, read_event
 
@@ -26,7 +27,27 @@ class Difference(NamedTuple):
     current: Event | None
 
 
-def _fingerprints(chunk: Chunk, instructions: NDArray[np.int64], with_values: bool) -> NDArray[np.int64]:
+class _Places:
+    """Addresses as an allocation's name and an offset, which stay the same when allocations move."""
+
+    def __init__(self, launch: Launch, numbers: dict[str, int]) -> None:
+        self.regions = [Region("", 0, 0), *sorted(launch.regions, key=lambda region: region.address)]
+        self.starts, self.sizes = (np.array([region[field] for region in self.regions], np.int64) for field in (1, 2))
+        self.bases = np.array([1 + numbers.setdefault(region.name, len(numbers)) for region in self.regions]) << 48
+
+    def relative(self, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+        found = np.searchsorted(self.starts, addresses, "right") - 1
+        offsets = addresses - self.starts[found]
+        return np.where((found >= 0) & (offsets < self.sizes[found]), self.bases[found] + offsets, addresses)
+
+    def name(self, address: int) -> str:
+        region = next((each for each in self.regions if 0 <= address - each.address < each.size), None)
+        return f"{region.name} + {address - region.address:,}" if region else f"{address:#x}"
+
+
+def _fingerprints(
+    chunk: Chunk, instructions: NDArray[np.int64], places: _Places, with_values: bool
+) -> NDArray[np.int64]:
     """Six numbers for each event."""
     runs, accesses, lengths = chunk.runs, chunk.accesses, chunk.runs["length"].astype(np.int64)
     ends = np.cumsum(lengths)
@@ -37,11 +58,12 @@ def _fingerprints(chunk: Chunk, instructions: NDArray[np.int64], with_values: bo
     events = access_positions(chunk) - chunk.start
     for start in range(0, len(accesses), _SLICE):
         rows = slice(start, start + _SLICE)
-        np.add.at(prints[_ADDRESSES], events[rows], chunk.addresses(rows) @ _WEIGHTS[:LANES] + accesses["space"][rows])
+        addresses = places.relative(chunk.addresses(rows))
+        np.add.at(prints[_ADDRESSES], events[rows], addresses @ _WEIGHTS[:LANES] + accesses["space"][rows])
         if with_values and chunk.memory_values is not None:
             starts = np.append(chunk.value_starts, len(chunk.memory_values))[start : start + _SLICE + 1]
-            places = np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
-            weighted = chunk.memory_values[starts[0] : starts[-1]] * _WEIGHTS.take(places, mode="wrap")
+            ranks = np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
+            weighted = chunk.memory_values[starts[0] : starts[-1]] * _WEIGHTS.take(ranks, mode="wrap")
             np.add.at(prints[_VALUES], events[rows], np.add.reduceat(weighted, starts[:-1] - starts[0]))
     return prints
 
@@ -51,7 +73,8 @@ def _identical(old: Chunk, new: Chunk) -> bool:
     return old.start == new.start and all(a is None or b is None or a.tobytes() == b.tobytes() for a, b in columns)
 
 
-def _cause(aspect: int, baseline: Launch, current: Launch, old: Event, new: Event) -> str:
+def _cause(aspect: int, launches: Sequence[Launch], places: Sequence[_Places], old: Event, new: Event) -> str:
+    baseline, current = launches
     if aspect == _WARP:
         return f"warp {new.warp:,} runs where warp {old.warp:,} did"
     if aspect == _INSTRUCTION:
@@ -64,8 +87,9 @@ def _cause(aspect: int, baseline: Launch, current: Launch, old: Event, new: Even
     if aspect == _VALUES:
         return "the values that are loaded or stored differ"
     for before, after in zip(old.requests, new.requests, strict=False):
-        for lane in np.flatnonzero(before.addresses != after.addresses):
-            return f"lane {lane} accesses {after.addresses[lane]:#x}, and accessed {before.addresses[lane]:#x}"
+        for lane in np.flatnonzero(places[0].relative(before.addresses) != places[1].relative(after.addresses)):
+            there, here = places[0].name(int(before.addresses[lane])), places[1].name(int(after.addresses[lane]))
+            return f"lane {lane} accesses {here}, and accessed {there}"
     return "the lanes access other spaces"
 
 
@@ -76,6 +100,7 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
         np.array([numbers.setdefault("".join(each.text.split()), len(numbers)) for each in launch.code.instructions])
         for launch in launches
     ]
+    places = [_Places(launch, numbers) for launch in launches]
     same_code, with_values = np.array_equal(*texts), Extra.MEMORY_VALUES in baseline.extras & current.extras
     streams, position = [(chunk for chunk in launch.chunks if len(chunk.runs)) for launch in launches], 0
     chunks = [next(stream, None) for stream in streams]
@@ -84,14 +109,14 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
         ends = [chunk.start + int(chunk.runs["length"].sum(dtype=np.int64)) for chunk in (old, new)]
         if not (same_code and _identical(old, new)):
             was, now = (
-                _fingerprints(chunk, own, with_values)[:, position - chunk.start : min(ends) - chunk.start]
-                for chunk, own in zip((old, new), texts, strict=True)
+                _fingerprints(chunk, own, place, with_values)[:, position - chunk.start : min(ends) - chunk.start]
+                for chunk, own, place in zip((old, new), texts, places, strict=True)
             )
             if (unequal := was != now).any():
                 event = int(unequal.any(axis=0).argmax())
                 events = read_event(old, position + event), read_event(new, position + event)
                 return Difference(
-                    position + event, _cause(int(unequal[:, event].argmax()), *launches, *events), *events
+                    position + event, _cause(int(unequal[:, event].argmax()), launches, places, *events), *events
                 )
         position = min(ends)
         chunks = [next(streams[side], None) if ends[side] == position else chunks[side] for side in range(2)]

@@ -88,10 +88,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for was, now in differing[: None if arguments.full else _SHOWN_LAUNCHES]:
             print(printable("\n".join(_describe(now, old[was], new[now], found[was, now], arguments.full))))
-        total = counted(len(found), "launch", "launches")
+        total = counted(len(found), "launch")
         print(f"Differences in {len(differing):,} of {total}." if differing else f"No differences in {total}.")
         if uneven:
-            print(f"The baseline has {counted(len(old), 'launch', 'launches')}, and the trace has {len(new):,}.")
+            print(f"The baseline has {counted(len(old), 'launch')}, and the trace has {len(new):,}.")
         if blind := sum(not each.events_compared for each in found.values()):
-            print(f"The events of {counted(blind, 'launch', 'launches')} were not recorded alike, and not compared.")
+            print(f"The events of {counted(blind, 'launch')} were not recorded alike, and not compared.")
     return 3 if arguments.exit_code and (differing or uneven) else 0

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QPoint, Qt
-from PySide6.QtWidgets import QComboBox, QSplitter, QStackedWidget, QToolTip, QWidget
+from PySide6.QtWidgets import QComboBox, QPushButton, QSplitter, QStackedWidget, QToolTip, QWidget
 
 from tracestudio.gui import widgets
 from tracestudio.gui.studio import Studio
+from tracestudio.gui.tasks import Latest
 from tracestudio.gui.views import pictures
 from tracestudio.gui.views.drawing.canvas import HELP, Canvas
-from tracestudio.gui.views.subject import Subject
-from tracestudio.trace.summary.explorer import Explorer
+from tracestudio.gui.views.subject import Subject, parts_of
+from tracestudio.progress import Progress
+from tracestudio.trace.summary.explorer import Event, Explorer
 
 
 def choice(titles: Sequence[str], changed: Callable[[], object], purpose: str) -> QComboBox:
@@ -41,7 +44,7 @@ class ChartView(QWidget):
         super().__init__()
         self.studio, self.subject = studio, Subject.of(studio)
         self.canvas, self.empty = Canvas(self.subject), widgets.EmptyState()
-        self._pages, self._lacks = QStackedWidget(), widgets.label(role="warning", wrap=True)
+        self._pages, self.lacks = QStackedWidget(), widgets.label(role="warning", wrap=True)
         self._explorer: Explorer | None = None
         self.subject.changed.connect(self._refresh)
 
@@ -57,11 +60,23 @@ class ChartView(QWidget):
         self._bar.setMinimumWidth(200)
         self._pages.addWidget(self.empty)
         self._pages.addWidget(content)
-        self._lacks.setMargin(4)
-        layout = widgets.column(self._bar, self._lacks, *([above] if above else []), spacing=0)
+        self.lacks.setMargin(4)
+        layout = widgets.column(self._bar, self.lacks, *([above] if above else []), spacing=0)
         layout.addWidget(self._pages, 1)
         self.setLayout(layout)
         self.setFocusProxy(self.canvas)
+
+    def finder(self, find: Callable[[Explorer, Progress], Event | None], purpose: str) -> QPushButton:
+        finding = Latest(self)
+        self.subject.changed.connect(finding.cancel)
+
+        def start() -> None:
+            if explorer := self._explorer:
+                finding.request(partial(find, explorer), lambda event: self.subject.select(parts_of(event)))
+
+        button = widgets.button("Find the worst", start)
+        button.setToolTip(purpose)
+        return button
 
     def show_launch(self, explorer: Explorer) -> None:
         """Build the charts."""
@@ -89,8 +104,8 @@ class ChartView(QWidget):
         notes = [f"This trace lacks {'; '.join(trace.lacks)}."] if trace and trace.lacks else []
         if subject.launch and (step := subject.launch.block_step) > 1:
             notes.append(f"Only one block in {step:,} was recorded.")
-        self._lacks.setText(" ".join(notes))
-        self._lacks.setVisible(bool(notes))
+        self.lacks.setText(" ".join(notes))
+        self.lacks.setVisible(bool(notes))
         obstacle = self.obstacle(subject.explorer) if subject.explorer else self._status()
         if obstacle:
             self.empty.say(*obstacle)
@@ -108,7 +123,10 @@ class ChartView(QWidget):
             return "This launch has no recorded events", "Switch on recording and run it again."
         if subject.failure:
             return "This launch cannot be drawn", subject.failure
-        return "Summarising the launch…", f"{subject.fraction:.0%}" if subject.fraction else ""
+        return (
+            "Summarising the launch…",
+            f"{subject.fraction:.0%}" if subject.fraction else "The very first time takes longer.",
+        )
 
     def save_picture(self, path: str | os.PathLike[str]) -> None:
         """Write what the main chart shows as PNG or SVG, by the file's suffix."""

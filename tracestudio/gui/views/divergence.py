@@ -6,13 +6,11 @@ from functools import partial
 
 from PySide6.QtCore import QEvent
 
-from tracestudio.gui import widgets
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Latest
 from tracestudio.gui.views.chart_view import ChartView, choice, split
 from tracestudio.gui.views.divergence_charts import GridChart, LanesChart, WarpChart
 from tracestudio.gui.views.drawing.canvas import Canvas
-from tracestudio.gui.views.subject import parts_of
 from tracestudio.progress import Progress
 from tracestudio.trace.columns import FULL_MASK
 from tracestudio.trace.summary.explorer import Explorer
@@ -30,12 +28,12 @@ class DivergenceView(ChartView):
         super().__init__(studio)
         self.arrangement = choice(list(_LAYOUTS), self.rebuild, "What the axes show")
         self.measure = choice(("Fewest lanes", "Average lanes"), self.rebuild, "What the colours show")
-        self.worst = widgets.button("Find the worst", self._select_worst)
-        self.worst.setToolTip("Select the instruction with the fewest lanes in the most divergent block")
-        self.lanes, self._finding, self._charting = Canvas(self.subject), Latest(self), Latest(self)
+        self.worst = self.finder(
+            Explorer.most_divergent, "Select the instruction with the fewest lanes in the most divergent block"
+        )
+        self.lanes, self._charting = Canvas(self.subject), Latest(self)
         self.arrange([self.arrangement, self.measure, self.worst], split(self.canvas, self.lanes, 200))
         self.subject.selected.connect(self._show_lanes)
-        self.subject.changed.connect(self._finding.cancel)
         self.subject.changed.connect(self._show_lanes)
 
     def showEvent(self, event: QEvent) -> None:
@@ -70,7 +68,3 @@ class DivergenceView(ChartView):
             self._charting.request(chart, partial(self.lanes.set_chart, keep_window=True))
         else:
             self._charting.cancel()
-
-    def _select_worst(self) -> None:
-        if explorer := self.subject.explorer:
-            self._finding.request(explorer.most_divergent, lambda event: self.subject.select(parts_of(event)))

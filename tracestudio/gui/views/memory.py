@@ -14,6 +14,7 @@ from tracestudio.gui.views.memory_request import RequestDiagram
 from tracestudio.gui.views.memory_table import AccessTable
 from tracestudio.trace.summary.explorer import Explorer
 from tracestudio.trace.summary.listing import Filter
+from tracestudio.trace.summary.requests import most_wasteful
 
 OVER_TIME, BUFFER, TABLE = range(3)
 _SCOPES = "Whole launch", "Selected block", "Selected warp", "Selected line", "Selected instruction"
@@ -43,7 +44,8 @@ class MemoryView(ChartView):
         self._shown.addWidget(self.canvas)
         self._shown.addWidget(self.table)
         self._listed: Explorer | None = None
-        controls = [self.arrangement, self.allocation, self.row_width, self.scope, *self.kinds]
+        self.worst = self.finder(most_wasteful, "Select an access that wastes sectors or wavefronts, from a sample")
+        controls = [self.arrangement, self.allocation, self.row_width, self.scope, *self.kinds, self.worst]
         self.arrange(controls, split(self._shown, self.diagram, 140))
         self.row_width.hide()
         self.scope.hide()
@@ -83,6 +85,7 @@ class MemoryView(ChartView):
         kinds = [kind for kind, box in enumerate(self.kinds) if box.isChecked() and not box.isHidden()]
         band = explorer.addresses.bands[number] if number >= 0 else None
         self.row_width.setVisible(arrangement == BUFFER)
+        self.worst.setVisible(arrangement == OVER_TIME)
         self.scope.setVisible(arrangement == TABLE)
         self._shown.setCurrentIndex(int(arrangement == TABLE))
         if arrangement == TABLE:

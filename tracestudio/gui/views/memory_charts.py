@@ -24,7 +24,7 @@ from tracestudio.trace.summary.raster import Raster, Window
 
 ALL_KINDS = tuple(AccessKind)
 KIND_TITLES = ("Loads", "Stores", "Atomics")
-_SHADES = 32
+_SHADES, _WIDEST_LANE = 32, 16
 
 
 def item_bytes(band: Band) -> int:
@@ -107,7 +107,7 @@ class AddressChart(Chart):
             legend: list[Swatch | Ramp] = [Swatch(KIND_TITLES[kind], hues[kind]) for kind in self.kinds]
             if len(self.kinds) > 1:
                 legend.append(Swatch("Several kinds", several))
-            if (most := total.max(initial=0)) > 1:
+            if (most := total.max(initial=0)) >= 2:
                 legend.append(
                     Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(most))
                 )
@@ -136,7 +136,10 @@ class AddressChart(Chart):
             if cell.width == 1
             else f"instructions {cell.left:,.0f} to {cell.right - 1:,.0f}"
         )
-        text = f"{wording.band_title(band)}, {where}\n{_accesses(values, self.kinds)}\nWarp {when}"
+        # A cell that is narrower than a lane's bytes holds only a share of the lane.
+        kinds = ", ".join(KIND_TITLES[kind] for kind in self.kinds if values[kind])
+        what = _accesses(values, self.kinds) if last - first >= _WIDEST_LANE else kinds
+        text = f"{wording.band_title(band)}, {where}\n{what}\nWarp {when}"
         return Hit(
             cell, text, partial(_first_touch, self.explorer, (low, min(keys[1] + 1, band.high)), cell[:2], self.kinds)
         )

@@ -153,7 +153,7 @@ class RequestDiagram(QWidget):
     def _paint_heading(self, painter: QPainter, request: Request) -> None:
         palette, event, launch, line = self.studio.palette, self.subject.picked, self.subject.launch, self._line
         assert event and launch
-        cost, needed, unit = wording.request_cost(request)
+        cost, needed, unit = requests.cost(request)
         verdict = f"{wording.request_name(request)}: {wording.request_verdict(request)}"
         if unit == "sector":
             verdict += f" ({count(len(requests.sectors(request).lines), 'cache line')})"

@@ -37,7 +37,7 @@ Line = tuple[Row, list[str], bool]  # with its cells, and whether it is wasteful
 
 def _line(explorer: Explorer, row: Row) -> Line:
     launch, request = explorer.launch, row.request
-    (cost, needed, unit), stride = wording.request_cost(request), requests.stride(request)
+    (cost, needed, unit), stride = requests.cost(request), requests.stride(request)
     active = request.addresses[request.addresses != -1]
     cells = [
         f"{row.position:,}",

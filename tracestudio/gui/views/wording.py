@@ -69,19 +69,8 @@ def request_name(request: Request) -> str:
     return f"{request.space.name.title()} {request.kind.name.lower()}, {count(request.size, 'byte')} a lane"
 
 
-def request_cost(request: Request) -> tuple[int, int, str]:
-    """What it takes, what would do, and the unit."""
-    if request.space == Space.SHARED:
-        banks = requests.banks(request)
-        return banks.wavefronts, banks.needed, "wavefront"
-    if request.space == Space.CONST:
-        return len(set(request.addresses.tolist()) - {-1}), 1, "read"
-    sectors = requests.sectors(request)
-    return len(sectors.used), sectors.needed, "sector"
-
-
 def request_verdict(request: Request) -> str:
-    cost, needed, unit = request_cost(request)
+    cost, needed, unit = requests.cost(request)
     if cost <= needed:
         return f"{count(cost, unit)}: {'no bank conflict' if request.space == Space.SHARED else 'none wasted'}"
     stride = requests.stride(request)

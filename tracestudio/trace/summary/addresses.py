@@ -13,7 +13,7 @@ from tracestudio.trace.chunk import Chunk, active_addresses
 from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW, LANES, RANK_SHIFT, Space
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.summary.pacing import Reals
-from tracestudio.trace.summary.raster import Raster, Window
+from tracestudio.trace.summary.raster import CHANNELS, Raster, Window
 
 Integers = NDArray[np.int64]
 # A key is a space and an address in one number, so that one sorted table finds any allocation.
@@ -69,12 +69,13 @@ class AddressMap:
         self.edges = np.array(sorted(edges), np.int64)
         self.adopt(np.zeros((0, TOUCH_COLUMNS), np.int64))
 
-    def survey(self, chunk: Chunk, index: int) -> Integers:
-        """The chunk's rows of `touches`."""
+    def survey(self, chunk: Chunk, index: int) -> tuple[Integers, Integers]:
+        """The chunk's rows of `touches`, and its requests by kind."""
         table = np.zeros((len(self.edges), TOUCH_COLUMNS), np.int64)
         table[:, CHUNK], table[:, INTERVAL], table[:, LOW] = index, np.arange(len(table)), np.iinfo(np.int64).max
-        _survey(chunk.accesses, chunk.offsets, self.edges, table)
-        return table[table[:, HIGH] > 0]
+        accesses, repeats, _ = _distinct_in(chunk)
+        _survey(accesses, chunk.offsets, repeats, self.edges, table)
+        return table[table[:, HIGH] > 0], np.bincount(accesses["kind"], repeats, 3)[:3].astype(np.int64)
 
     def adopt(self, touches: Integers) -> None:
         self.touches = touches
@@ -112,42 +113,57 @@ class AddressMap:
 
     def paint_order(self, raster: Raster, chunk: Chunk) -> None:
         """Bands down, positions across."""
-        columns = (access_positions(chunk) // int(raster.cell[0])) - raster.column
-        columns[columns >= raster.values.shape[2]] = -1
-        rows, repeats = _distinct(chunk.accesses, columns)
-        _paint_order(
-            raster.values, raster.frame, chunk.accesses, chunk.offsets, rows, repeats, columns, self._lows, self._highs
-        )
+        accesses, repeats, columns = _distinct_in(chunk, raster.window, int(raster.cell[0]))
+        if len(accesses):
+            # A column at a time lies together here; in the raster, each of its cells would miss the cache.
+            first, stop = int(columns.min()), int(columns.max()) + 1
+            part = np.zeros((CHANNELS, stop - first, raster.values.shape[1]))
+            _paint_order(part, raster.frame, accesses, chunk.offsets, repeats, columns - first, self._lows, self._highs)
+            raster.values[:, :, first:stop] += part.transpose(0, 2, 1)
 
 
 def paint_buffer(raster: Raster, chunk: Chunk, band: Band, item_bytes: int, width: int) -> None:
     """One band as a matrix of `width` elements a row."""
-    rows, repeats = _distinct(chunk.accesses, np.zeros(len(chunk.accesses), np.int64))
+    accesses, repeats, _ = _distinct_in(chunk)
     layout = band.origin, band.low, band.high, item_bytes, width
-    _paint_buffer(raster.values, raster.frame, chunk.accesses, chunk.offsets, rows, repeats, layout)
+    _paint_buffer(raster.values, raster.frame, accesses, chunk.offsets, repeats, layout)
+
+
+def _position_shifts(chunk: Chunk) -> Integers:
+    """For each run, its events' positions less their instructions' numbers."""
+    lengths = chunk.runs["length"].astype(np.int64)
+    return chunk.start + np.cumsum(lengths) - lengths - chunk.runs["first"]
 
 
 def access_positions(chunk: Chunk) -> Integers:
-    lengths = chunk.runs["length"].astype(np.int64)
-    shifts = chunk.start + np.cumsum(lengths) - lengths - chunk.runs["first"]
-    return shifts.take(chunk.accesses["run"]) + chunk.accesses["instruction"]
+    return _position_shifts(chunk).take(chunk.accesses["run"]) + chunk.accesses["instruction"]
+
+
+def _distinct_in(chunk: Chunk, window: Window | None = None, cell: int = 1 << 62) -> tuple[Any, Integers, Integers]:
+    """The accesses at the window's positions, less most repeats within a column; how often each stands; its column."""
+    begin, end = (int(window.left), int(window.right)) if window else (0, 1 << 62)
+    accesses, found = np.empty_like(chunk.accesses), np.empty((2, len(chunk.accesses)), np.int64)
+    count = _distinct(chunk.accesses, _position_shifts(chunk), begin, end, cell.bit_length() - 1, accesses, found)
+    return accesses[:count], found[0, :count], found[1, :count]
 
 
 @compiled
 def _reach(accesses: Any, offsets: Any) -> Integers:
-    """Each access's lowest key, and the key after its last byte."""
-    reach, lanes = np.empty((len(accesses), 2), np.int64), np.empty(LANES, np.int64)
-    known = np.full((256, 3), 1 << 40)  # a pattern, and its least and greatest offset
+    """Each access's lowest key, the key after its last byte, and its lanes."""
+    reach, lanes = np.empty((len(accesses), 3), np.int64), np.empty(LANES, np.int64)
+    known = np.full((256, 5), 1 << 40)  # a pattern, its least and greatest offset, its lanes and its mask
     for row in range(len(accesses)):
         access = accesses[row]
         slot = (access.pattern ^ access.pattern >> 5) & 255
-        if known[slot, 0] != access.pattern:
+        if known[slot, 0] != access.pattern or known[slot, 4] != access.mask:
+            known[slot, 3], known[slot, 4] = active_addresses(access, offsets, lanes), access.mask
             least = greatest = access.base
-            for lane in range(active_addresses(access, offsets, lanes)):
+            for lane in range(known[slot, 3]):
                 least, greatest = min(least, lanes[lane]), max(greatest, lanes[lane])
             known[slot, 0], known[slot, 1], known[slot, 2] = access.pattern, least - access.base, greatest - access.base
         reach[row, 0] = _key(access.space, access.base + known[slot, 1])
         reach[row, 1] = _key(access.space, access.base + known[slot, 2]) + access.size
+        reach[row, 2] = known[slot, 3]
     return reach
 
 
@@ -165,7 +181,7 @@ def _find(starts: Integers, key: int) -> int:
 
 
 @compiled
-def _survey(accesses: Any, offsets: Any, edges: Integers, table: Integers) -> None:
+def _survey(accesses: Any, offsets: Any, repeats: Integers, edges: Integers, table: Integers) -> None:
     reach, lanes = _reach(accesses, offsets), np.empty(LANES, np.int64)
     counted = np.full(len(edges), -1)
     for row in range(len(accesses)):
@@ -180,7 +196,7 @@ def _survey(accesses: Any, offsets: Any, edges: Integers, table: Integers) -> No
                 min(table[interval, LOW], low),
                 max(table[interval, HIGH], high),
             )
-            table[interval, REQUESTS + min(access.kind, 2)] += counted[interval] != row
+            table[interval, REQUESTS + min(access.kind, 2)] += repeats[row] * (counted[interval] != row)
             counted[interval] = row
 
 
@@ -204,25 +220,23 @@ def touching(chunk: Chunk, low: int, high: int) -> NDArray[np.bool_]:
 
 
 @compiled
-def _distinct(accesses: Any, columns: Integers) -> tuple[Integers, Integers]:
-    """The rows with a column, less most repeats within a column, and how often each stands."""
-    rows, repeats = np.empty(len(accesses), np.int64), np.empty(len(accesses), np.int64)
-    seen, count = np.full(4096, -1), 0
+def _distinct(accesses: Any, shifts: Integers, begin: int, end: int, bits: int, kept: Any, found: Integers) -> int:
+    seen, count = np.full((2048, 4), -1), 0  # two words of an access, its column and its row in `kept`
     for row in range(len(accesses)):
-        if columns[row] < 0:
-            continue
         access = accesses[row]
-        slot = ((access.base >> 2) + 1021 * access.instruction) & 4095
-        if seen[slot] >= 0 and columns[rows[seen[slot]]] == columns[row]:
-            other = accesses[rows[seen[slot]]]
-            if (other.base, other.pattern, other.instruction, other.space, other.kind, other.mask) == (
-                (access.base, access.pattern, access.instruction, access.space, access.kind, access.mask)
-            ):
-                repeats[seen[slot]] += 1
-                continue
-        seen[slot], rows[count], repeats[count] = count, row, 1
+        position = shifts[access.run] + access.instruction
+        if not begin <= position < end:
+            continue
+        column, base = (position - begin) >> bits, access.base
+        shape = np.int64(access.pattern) << 32 | np.int64(access.size) << 16 | access.space << 8 | access.kind
+        slot = (base + (shape >> 12)) * 0x1E3779B97F4A7C15 >> 40 & 2047
+        if seen[slot, 0] == base and seen[slot, 1] == shape and seen[slot, 2] == column << 32 | access.mask:
+            found[0, seen[slot, 3]] += 1
+            continue
+        seen[slot, 0], seen[slot, 1], seen[slot, 2], seen[slot, 3] = base, shape, column << 32 | access.mask, count
+        kept[count], found[0, count], found[1, count] = access, 1, column
         count += 1
-    return rows[:count], repeats[:count]
+    return count
 
 
 @compiled
@@ -231,51 +245,48 @@ def _paint_order(
     frame: Any,
     accesses: Any,
     offsets: Any,
-    rows: Integers,
     repeats: Integers,
     columns: Integers,
     lows: Integers,
     highs: Integers,
 ) -> None:
     _, top, _, per_y = frame
-    height, lanes = values.shape[1], np.empty(LANES, np.int64)
-    low = high = 0
-    start = scale = 0.0
-    for index in range(len(rows)):
-        access, column = accesses[rows[index]], columns[rows[index]]
-        kind, held_row, held = min(access.kind, 2), 0, 0
+    height, reach, lanes = values.shape[2], _reach(accesses, offsets), np.empty(LANES, np.int64)
+    scales = per_y / (highs - lows)
+    for index in range(len(accesses)):
+        access, column, band = accesses[index], columns[index], _find(lows, reach[index, 0])
+        kind = min(access.kind, 2)
+        if band >= 0 and reach[index, 1] <= highs[band]:
+            begin = band * per_y - top + (reach[index, 0] - lows[band]) * scales[band]
+            end = begin + (reach[index, 1] - 1 - reach[index, 0]) * scales[band]
+            if end + scales[band] <= 0 or begin >= height:
+                continue
+            if begin >= 0 and int(begin) == int(end) and scales[band] <= 1:
+                values[kind, column, int(begin)] += repeats[index] * reach[index, 2]
+                continue
         for lane in range(active_addresses(access, offsets, lanes)):
             key = _key(access.space, lanes[lane])
-            if not low <= key < high:
+            if band < 0 or not lows[band] <= key < highs[band]:
                 band = _find(lows, key)
                 if band < 0:
                     continue
-                low, high = lows[band], highs[band]
-                start, scale = band * per_y - top, per_y / (high - low)
-            begin = start + (key - low) * scale
-            end = min(begin + access.size * scale, height)
-            if end <= 0 or begin >= height:
-                continue
-            row = int(max(begin, 0.0))
-            if row != held_row:
-                values[kind, held_row, column] += held * repeats[index]
-                held_row, held = row, 0
-            held += 1
-            for further in range(row + 1, int(end)):
-                values[kind, further, column] += repeats[index]
-        if held:
-            values[kind, held_row, column] += held * repeats[index]
+            begin = band * per_y - top + (key - lows[band]) * scales[band]
+            # A lane whose bytes cover several rows is shared among them, so that sums count it once.
+            first = math.floor(begin)
+            stop = max(first + 1, math.floor(begin + access.size * scales[band]))
+            for row in range(max(first, 0), min(stop, height)):
+                values[kind, column, row] += repeats[index] / (stop - first)
 
 
 @compiled
-def _paint_buffer(
-    values: Reals, frame: Any, accesses: Any, offsets: Any, rows: Integers, repeats: Integers, layout: Any
-) -> None:
+def _paint_buffer(values: Reals, frame: Any, accesses: Any, offsets: Any, repeats: Integers, layout: Any) -> None:
     left, top, per_x, per_y = frame
     origin, low, high, item_bytes, width = layout
-    lanes = np.empty(LANES, np.int64)
-    for index in range(len(rows)):
-        access = accesses[rows[index]]
+    reach, lanes = _reach(accesses, offsets), np.empty(LANES, np.int64)
+    for index in range(len(accesses)):
+        if reach[index, 0] >= high or reach[index, 1] <= low:
+            continue
+        access = accesses[index]
         for lane in range(active_addresses(access, offsets, lanes)):
             key = _key(access.space, lanes[lane])
             if low <= key < high:

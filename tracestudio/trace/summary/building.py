@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -27,21 +28,23 @@ _SAVED_FROM = 1 << 24
 _GLOBAL = int(Space.GLOBAL)
 
 Arrays = dict[str, NDArray[Any]]
-Reader = Callable[[int], tuple[Chunk, Runs]]
 
 
 @compiled
-def _run_bytes(accesses: Any, lanes: Any, runs: int) -> Reals:
+def _run_bytes(accesses: Any, runs: int) -> Reals:
     totals = np.zeros(runs)
     for row in range(len(accesses)):
         if accesses[row].space == _GLOBAL:
-            totals[accesses[row].run] += np.int64(lanes[row]) * accesses[row].size
+            count = 0
+            for lane in range(LANES):
+                count += accesses[row].mask >> lane & 1
+            totals[accesses[row].run] += count * accesses[row].size
     return totals
 
 
 def global_bytes(chunk: Chunk) -> Reals:
     """What each run reads and writes in global memory."""
-    return _run_bytes(chunk.accesses, lanes.active_lanes(chunk.accesses), len(chunk.runs))
+    return _run_bytes(chunk.accesses, len(chunk.runs))
 
 
 @compiled
@@ -56,7 +59,14 @@ def _total(runs: Any, active: Any, moved: Reals, positions: Any, block_warps: in
         totals[BYTES, block] += moved[row]
 
 
-def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays, read: Reader) -> dict[str, Plane]:
+def planes(
+    launch: Launch,
+    pacing: Pacing,
+    addresses: AddressMap,
+    arrays: Arrays,
+    chunk_at: Callable[[int], Chunk],
+    runs_at: Callable[[int], Runs],
+) -> dict[str, Plane]:
     """The planes that a summary holds.
 
     "counters" follows the schedule's axis. Its first row has lanes; its second has bytes in place of lanes.
@@ -77,7 +87,7 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
         return chunks[(positions[chunks] < window.right) & (positions[chunks + 1] > window.left)].tolist()
 
     def paint_counters(raster: Raster, index: int) -> None:
-        chunk, runs = read(index)
+        chunk, runs = chunk_at(index), runs_at(index)
         records, moved = runs.records, global_bytes(chunk)
         begins = runs.begins + starts.take(runs.blocks)
         ends, rows = begins + records["length"], np.flatnonzero(moved)
@@ -86,20 +96,20 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
 
     def by_place(places: NDArray[np.int64], count: int) -> Plane:
         def paint(raster: Raster, index: int) -> None:
-            lanes.paint_places(raster, read(index)[0].runs, places)
+            lanes.paint_places(raster, chunk_at(index).runs, places)
 
         return Plane(Window(0, max(count, 1), 0, warps), paint, of_warps, peaks=True)
 
     widest = max((band.high - band.low for band in addresses.bands), default=1)
     over_time, launch_time = Window(0, steps, 0, warps), Window(0, float((starts + pacing.spans).max(initial=1)), 0, 2)
     return {
-        "steps": Plane(over_time, lambda raster, index: lanes.paint_steps(raster, read(index)[1]), of_steps, True),
+        "steps": Plane(over_time, lambda raster, index: lanes.paint_steps(raster, runs_at(index)), of_steps, True),
         "counters": Plane(launch_time, paint_counters, lambda _: range(len(pacing.bounds)), True, cells=(16384, 2)),
         "lines": by_place(line_places, len(lines)),
         "instructions": by_place(np.arange(instructions), instructions),
         "addresses": Plane(
             Window(0, max(positions[-1], 1), 0, max(len(addresses.bands), 1)),
-            lambda raster, index: addresses.paint_order(raster, read(index)[0]),
+            lambda raster, index: addresses.paint_order(raster, chunk_at(index)),
             of_addresses,
             finest=(1, 2.0 ** -math.ceil(math.log2(widest))),
             cells=(1024, 1024),
@@ -107,35 +117,43 @@ def planes(launch: Launch, pacing: Pacing, addresses: AddressMap, arrays: Arrays
     }
 
 
-def build(launch: Launch, progress: Progress = silent) -> Arrays:
-    pacing, addresses, count = Pacing(launch), AddressMap(launch), len(launch.chunks)
-    totals, touches, positions = np.zeros((5, 0)), [np.zeros((0, TOUCH_COLUMNS), np.int64)], [0]
-    requests = np.zeros((count, 3), np.int64)
+def _measure(launch: Launch, pacing: Pacing, addresses: AddressMap, helper: Executor, progress: Progress) -> Arrays:
+    count, totals, positions = len(launch.chunks), np.zeros((5, 0)), [0]
+    touches, requests = [np.zeros((0, TOUCH_COLUMNS), np.int64)], np.zeros((count, 3), np.int64)
     for index, chunk in enumerate(launch.chunks):
         progress("Summarising", 0.4 * index / count)
-        runs = pacing.consume(chunk)
-        totals = grown(totals, len(pacing.spans))
-        active = lanes.active_lanes(chunk.runs)
+        surveyed, runs = helper.submit(addresses.survey, chunk, index), pacing.consume(chunk)
+        totals, active = grown(totals, len(pacing.spans)), lanes.active_lanes(chunk.runs)
         _total(chunk.runs, active, global_bytes(chunk), runs.positions, launch.warps_per_block, totals)
-        requests[index] = np.bincount(chunk.accesses["kind"], minlength=3)[:3]
-        touches.append(addresses.survey(chunk, index))
         positions[-1:] = chunk.start, chunk.start + int(chunk.runs["length"].sum(dtype=np.int64))
-    arrays = pacing.finish() | place_blocks(launch, pacing.spans)
+        touched, requests[index] = surveyed.result()
+        touches.append(touched)
     addresses.adopt(np.vstack(touches))
-    arrays |= {
+    return {
+        **pacing.finish(),
+        **place_blocks(launch, pacing.spans),
         "version": np.array([VERSION]),
         "block_totals": totals[:, : len(pacing.spans)].copy(),
-        "chunk_requests": requests,
         "touches": addresses.touches,
+        "chunk_requests": requests,
         "chunk_positions": np.array(positions, float),  # each chunk's start, and the last one's end
     }
-    painted = planes(launch, pacing, addresses, arrays, lambda _: (chunk, runs))
-    rasters = {name: plane.blank() for name, plane in painted.items()}
-    for index, chunk in enumerate(launch.chunks):
-        progress("Summarising", 0.4 + 0.6 * index / count)
-        runs = pacing.runs(chunk, index)
-        for name, plane in painted.items():
-            plane.paint(rasters[name], index)
+
+
+def build(launch: Launch, progress: Progress = silent) -> Arrays:
+    """Addresses take about as long as all the rest, so a second thread works on them."""
+    pacing, addresses = Pacing(launch), AddressMap(launch)
+    with ThreadPoolExecutor(1, "tracestudio-summary") as helper:
+        arrays = _measure(launch, pacing, addresses, helper, progress)
+        painted = planes(launch, pacing, addresses, arrays, lambda _: chunk, lambda _: runs)
+        rasters = {name: plane.blank() for name, plane in painted.items()}
+        for index, chunk in enumerate(launch.chunks):
+            progress("Summarising", 0.4 + 0.6 * index / len(launch.chunks))
+            aside = helper.submit(painted["addresses"].paint, rasters["addresses"], index)
+            runs = pacing.runs(chunk, index)
+            for name in painted.keys() - {"addresses"}:
+                painted[name].paint(rasters[name], index)
+            aside.result()
     return arrays | {name: raster.values.astype(np.float32) for name, raster in rasters.items()}
 
 

@@ -55,6 +55,13 @@ class Event(NamedTuple):
     requests: tuple[Request, ...]
 
 
+def read_requests(chunk: Chunk, rows: NDArray[np.intp]) -> tuple[Request, ...]:
+    return tuple(
+        Request(Space(access["space"]), AccessKind(access["kind"]), int(access["size"]), addresses)
+        for access, addresses in zip(chunk.accesses[rows], chunk.addresses(rows) if len(rows) else (), strict=True)
+    )
+
+
 def read_event(chunk: Chunk, position: int, runs: Runs | None = None) -> Event:
     ends = chunk.start + np.cumsum(chunk.runs["length"], dtype=np.int64)
     row = int(np.searchsorted(ends, position, "right"))
@@ -62,10 +69,7 @@ def read_event(chunk: Chunk, position: int, runs: Runs | None = None) -> Event:
     skipped, last = position - int(ends[row]) + int(run["length"]), position == ends[row] - 1
     instruction, accesses = int(run["first"]) + skipped, chunk.accesses
     rows = np.flatnonzero((accesses["run"] == row) & (accesses["instruction"] == instruction))
-    requests = tuple(
-        Request(Space(access["space"]), AccessKind(access["kind"]), int(access["size"]), addresses)
-        for access, addresses in zip(accesses[rows], chunk.addresses(rows) if len(rows) else (), strict=True)
-    )
+    requests = read_requests(chunk, rows)
     mask, taken, flags = int(run["mask"]), int(run["taken" if last else "mask"]), RunFlag(int(run["flags"]) * int(last))
     step = float(runs.begins[row]) + skipped if runs else 0.0
     return Event(position, int(run["warp"]), instruction, mask, taken, flags, int(run["paths"]), step, requests)
@@ -88,14 +92,11 @@ class Explorer:
         self.runs = functools.lru_cache(_KEPT_CHUNKS)(lambda index: self.pacing.runs(self.chunk(index), index))
         self.warp_plane = functools.lru_cache(4)(self._warp_plane)
         self.buffer_plane = functools.lru_cache(2)(self._buffer_plane)
-        self.planes = building.planes(launch, self.pacing, self.addresses, arrays, self._read)
+        self.planes = building.planes(launch, self.pacing, self.addresses, arrays, self.chunk, self.runs)
         for name, plane in self.planes.items():
             if arrays[name].shape != plane.blank().values.shape:
                 raise ValueError(f"the summary's {name} have the wrong shape")
             plane.adopt(arrays[name])
-
-    def _read(self, index: int) -> tuple[Chunk, Runs]:
-        return self.chunk(index), self.runs(index)
 
     @property
     def blocks(self) -> int:
@@ -108,8 +109,8 @@ class Explorer:
     def event(self, position: int) -> Event | None:
         if not self.positions[0] <= position < self.positions[-1]:
             return None
-        chunk, runs = self._read(self.chunk_at(position))
-        return read_event(chunk, position, runs)
+        index = self.chunk_at(position)
+        return read_event(self.chunk(index), position, self.runs(index))
 
     def scan(self, chunks: Sequence[int], progress: Progress) -> Iterator[Runs]:
         for done, index in enumerate(chunks):

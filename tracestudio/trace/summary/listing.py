@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.progress import Progress, silent
-from tracestudio.trace.columns import AccessKind, Space
+from tracestudio.trace.columns import AccessKind
 from tracestudio.trace.summary.addresses import CHUNK, INTERVAL, REQUESTS, Band, access_positions, touching
-from tracestudio.trace.summary.explorer import Explorer, Request
+from tracestudio.trace.summary.explorer import Explorer, Request, read_requests
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,9 @@ class Listing:
             if not len(chosen := self._rows_of(index)[max(skipped, 0) : skipped + size]):
                 continue
             chunk = self.explorer.chunk(index)
-            positions, addresses = access_positions(chunk)[chosen].tolist(), chunk.addresses(chosen)
-            for access, position, lanes in zip(chunk.accesses[chosen], positions, addresses, strict=True):
-                request = Request(Space(access["space"]), AccessKind(access["kind"]), int(access["size"]), lanes)
-                rows.append(Row(position, int(chunk.runs["warp"][access["run"]]), int(access["instruction"]), request))
+            accesses, positions = chunk.accesses[chosen], access_positions(chunk)[chosen].tolist()
+            warps, instructions = chunk.runs["warp"][accesses["run"]].tolist(), accesses["instruction"].tolist()
+            rows += map(Row, positions, warps, instructions, read_requests(chunk, chosen))
         return rows
 
     def row_at(self, position: int) -> int:

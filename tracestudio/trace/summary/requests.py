@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tracestudio.progress import Progress
 from tracestudio.trace.columns import LANES, AccessKind, Space
-from tracestudio.trace.summary.explorer import Request
+from tracestudio.trace.summary.addresses import access_positions
+from tracestudio.trace.summary.explorer import Event, Explorer, Request, read_requests
 
 SECTOR_BYTES, LINE_BYTES, BANKS, WORD_BYTES = 32, 128, 32, 4
+_SAMPLED_CHUNKS, _SAMPLED_INSTRUCTIONS = 4, 200
 
 
 class Sectors(NamedTuple):
@@ -73,6 +76,34 @@ def banks(request: Request) -> Banks:
     for number, word, _ in wanted:
         ways[number, word % BANKS] += 1
     return Banks(of_lane, ways, group)
+
+
+def cost(request: Request) -> tuple[int, int, str]:
+    """What it takes, what would do, and the unit."""
+    if request.space == Space.SHARED:
+        served = banks(request)
+        return served.wavefronts, served.needed, "wavefront"
+    if request.space == Space.CONST:
+        return len(set(_active(request).values())), 1, "read"
+    fetched = sectors(request)
+    return len(fetched.used), fetched.needed, "sector"
+
+
+def most_wasteful(explorer: Explorer, progress: Progress) -> Event | None:
+    """An access of the instruction that wastes most in all, judged from samples across the launch."""
+    chunks, best = np.flatnonzero(explorer.chunk_requests.any(axis=1)), (-1, 0)
+    for index in chunks[:: len(chunks) // _SAMPLED_CHUNKS + 1].tolist():
+        chunk = explorer.chunk(index)
+        instructions, positions = chunk.accesses["instruction"], access_positions(chunk)
+        order, counts = np.argsort(instructions, kind="stable"), np.bincount(instructions)
+        busiest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _SAMPLED_INSTRUCTIONS)]
+        for start, count in zip((np.cumsum(counts) - counts)[busiest].tolist(), counts[busiest].tolist(), strict=True):
+            progress("Searching", None)
+            rows = order[[start, start + count // 3, start + 2 * count // 3]]
+            for request, position in zip(read_requests(chunk, rows), positions[rows].tolist(), strict=True):
+                taken, needed, _ = cost(request)
+                best = max(best, (max(taken - needed, 0) * count, -position))
+    return explorer.event(-best[1]) if len(chunks) else None
 
 
 def stride(request: Request) -> int | None:

@@ -55,6 +55,7 @@ class Canvas(QWidget):
         self._pointer: QPointF | None = None
         self._press: tuple[QPointF, Window, bool] | None = None  # where, the window then, and whether it marks a range
         self._dragged = False
+        self._revealed: list[Window] = []
         self._held: set[int] = set()
         self._sketching, self._choosing, self._relay = Latest(self), Latest(self), _Relay()
         self._relay.sketched.connect(self._receive, Qt.ConnectionType.QueuedConnection)
@@ -62,7 +63,7 @@ class Canvas(QWidget):
         self._choosing.failed.connect(self._fail)
         self._ticker = QTimer(self, interval=16)
         self._ticker.timeout.connect(self._move_by_keys)
-        subject.selected.connect(self.update)
+        subject.selected.connect(self._reveal)
         self.studio.theme_changed.connect(self.redraw)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -135,6 +136,19 @@ class Canvas(QWidget):
             self._zoom_to(areas[-1])
         else:
             self.fit()
+
+    def _reveal(self) -> None:
+        """Move to a new selection that lies out of sight."""
+        self.update()
+        if not self.chart or not self.isVisible():
+            return
+        earlier, self._revealed = self._revealed, self.chart.highlights(self.studio.selection, self.subject.picked)
+        if self._revealed and self._revealed != earlier:
+            (left, right, top, bottom), shown, scale = self._revealed[-1], self.shown, self.view.scale
+            across = (left + right - shown.left - shown.right) / 2 if right <= shown.left or left >= shown.right else 0
+            down = (top + bottom - shown.top - shown.bottom) / 2 if bottom <= shown.top or top >= shown.bottom else 0
+            if across or down:
+                self.pan(across * scale[0], down * scale[1])
 
     def _zoom_to(self, area: Window) -> None:
         assert self.chart
@@ -249,6 +263,7 @@ class Canvas(QWidget):
 
     def showEvent(self, event: QEvent) -> None:
         self.redraw()
+        self._reveal()
 
     def leaveEvent(self, event: QEvent) -> None:
         self._pointer = None

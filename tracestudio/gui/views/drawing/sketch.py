@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Viewport:
     height: float
     palette: Palette
 
-    @property
+    @cached_property
     def scale(self) -> Size:
         """Pixels a unit."""
         return self.width / self.window.width, self.height / self.window.height
