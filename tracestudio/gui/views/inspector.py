@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from PySide6.QtCore import QEvent, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter
-from PySide6.QtWidgets import QFormLayout, QLabel, QStackedLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QStackedLayout, QWidget
 
 from tracestudio.cuda.demangle import short_name
 from tracestudio.gui import widgets
@@ -20,6 +22,7 @@ from tracestudio.trace.summary.lanes import COUNT
 
 Facts = dict[str, str]
 _ROW_LANES = 8
+_LONG_WORD = re.compile(r"(\S{12})\S{4,}(\S{10})")  # such as a mangled name, which cannot be wrapped
 _FLAGS = {
     RunFlag.SPLIT: "The lanes split here.",
     RunFlag.WARP_ARRIVED: "The warp reaches a barrier.",
@@ -149,26 +152,28 @@ class LaneGrid(QWidget):
 class _Section(QWidget):
     def __init__(self, title: str) -> None:
         super().__init__()
-        self.form, self.values = QFormLayout(), dict[str, QLabel]()
+        self.form, self.values = QGridLayout(), dict[str, QLabel]()
         self.form.setVerticalSpacing(3)
-        self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self.form.setColumnStretch(1, 1)
         self.setLayout(widgets.column(widgets.label(title, "heading"), self.form, spacing=4))
 
     def fill(self, facts: Facts) -> None:
         facts = {name: text for name, text in facts.items() if text}
         if list(facts) != list(self.values):
-            while self.form.rowCount():
-                self.form.removeRow(0)
+            while (item := self.form.takeAt(0)) and (old := item.widget()):
+                old.hide()
+                old.deleteLater()
             self.values = {name: widgets.label(wrap=True) for name in facts}
-            for name, value in self.values.items():
+            for row, (name, value) in enumerate(self.values.items()):
                 value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
                 value.setMinimumWidth(60)
                 value.setAlignment(Qt.AlignmentFlag.AlignTop)
-                self.form.addRow(heading := widgets.label(name, "muted"), value)
+                self.form.addWidget(heading := widgets.label(name, "muted"), row, 0)
+                self.form.addWidget(value, row, 1)
                 heading.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 8))
                 heading.setAlignment(Qt.AlignmentFlag.AlignTop)
         for name, text in facts.items():
-            self.values[name].setText(text)
+            self.values[name].setText(_LONG_WORD.sub(r"\1…\2", text))
         self.setVisible(bool(facts))
 
 

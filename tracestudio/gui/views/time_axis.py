@@ -33,6 +33,11 @@ class Counter(NamedTuple):
     ceiling: float = 0  # else the greatest value
     stacked: bool = False
 
+    @property
+    def top(self) -> float:
+        curves = np.array(list(self.curves.values()))
+        return self.ceiling or float((curves.sum(axis=0) if self.stacked else curves).max(initial=0))
+
 
 @dataclass
 class Stretches:
@@ -95,8 +100,8 @@ class TimeAxis:
         steps = np.diff(edges)
         return [
             Counter("Running warps", "warps", edges, {"Running": issued / steps}),
-            Counter("Active lanes", "lanes a warp", edges, {"Active": threads / np.maximum(issued, 1e-9)}, 32),
-            Counter("Global memory", "bytes a step", edges, {"Requested": moved / steps}),
+            Counter("Active lanes", "lanes", edges, {"Active": threads / np.maximum(issued, 1e-9)}, 32),
+            Counter("Global memory", "B/step", edges, {"Requested": moved / steps}),
         ]
 
     def work_for(self, blocks: Integers, begin: float, end: float) -> float:
@@ -172,7 +177,7 @@ class CycleAxis(TimeAxis):
         for title, source, names, unit, ceiling in (
             ("Utilisation", "Utilisation", ("Occupancy", "Issue slots"), "%", 100),
             ("Active lanes", "Utilisation", ("Lanes",), "%", 100),
-            ("Memory rate", "Memory access rate", ("L1", "L2", "DRAM"), "bytes a cycle", 0),
+            ("Memory rate", "Memory access rate", ("L1", "L2", "DRAM"), "B/cycle", 0),
             ("Stalls", "Stall reasons", (), "warps", 0),
         ):
             if found := series.get(source):

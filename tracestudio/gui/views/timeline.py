@@ -91,7 +91,7 @@ class TimelineView(ChartView):
         self.measure = choice(("Average lanes", "Fewest lanes"), self.rebuild, "What the colours show")
         self.counters = QCheckBox("Counters")
         self.counters.setChecked(True)
-        self.counters.toggled.connect(self.rebuild)
+        self.counters.toggled.connect(lambda _: self.rebuild())
         self.launches, self._listing, self._listed = Canvas(self.subject, compact=True), Latest(self), False
         self.launches.setFixedHeight(self.fontMetrics().height() + 14)
         self.arrange([self.axis, self.estimate, self.measure, self.counters], self.canvas, self.launches)

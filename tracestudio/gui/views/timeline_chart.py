@@ -7,14 +7,15 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from PySide6.QtCore import QSizeF
 
 from tracestudio.gui.studio import Selection
 from tracestudio.gui.views import colors, wording
-from tracestudio.gui.views.drawing.chart import Chart, Ticks, count, round_steps
+from tracestudio.gui.views.drawing.chart import Chart, Ticks, count, round_steps, short_number
 from tracestudio.gui.views.drawing.sketch import SMALLEST_CELL, Hit, Sketch, Viewport, rgb
 from tracestudio.gui.views.subject import parts_of
 from tracestudio.gui.views.time_axis import Integers, TimeAxis
-from tracestudio.gui.views.timeline_counters import sketch_counters
+from tracestudio.gui.views.timeline_counters import sketch_counters, stall_legend
 from tracestudio.gui.views.timeline_warps import WarpPainter
 from tracestudio.progress import Progress
 from tracestudio.trace.summary.building import BYTES
@@ -22,7 +23,7 @@ from tracestudio.trace.summary.explorer import Event
 from tracestudio.trace.summary.lanes import COUNT
 from tracestudio.trace.summary.raster import Window, cell_size
 
-_MOST_BOXES = 2500
+_MOST_BOXES, _OPENING_WARP_PIXELS = 2500, 11
 _WARP_PIXELS, _BLOCK_PIXELS = 2.0, 12  # a warp's height and a block's width from which warps are drawn
 
 
@@ -38,7 +39,11 @@ class TimelineChart(Chart):
         self.sm_rows = self.track_rows * self.schedule.slots_per_sm
         self.extent = self.schedule.extent._replace(bottom=self.schedule.extent.bottom * self.track_rows)
         self.x_title = axis.title
-        self.header_titles = tuple(counter.title for counter in axis.counters) if counters else ()
+        if counters:
+            self.header_titles = tuple(each.title for each in axis.counters)
+            self.header_scales = tuple(
+                f"0–{short_number(each.top).replace(' ', '')} {each.unit}" for each in axis.counters
+            )
 
     def area_of(self, block: int) -> Window:
         top = int(self.schedule.tracks[block]) * self.track_rows
@@ -62,6 +67,20 @@ class TimelineChart(Chart):
     def _shade_colors(self, view: Viewport) -> np.ndarray:
         plain = colors.lane_colors(view.palette)
         return np.column_stack([plain, colors.mixed(plain, rgb(view.palette.text), 0.09)]).ravel()
+
+    @functools.cached_property
+    def _all_alike(self) -> bool:
+        spans = self.schedule.ends - self.schedule.starts
+        return bool(len(spans) < 20_000 and np.ptp(self._shades // 2) == 0 and spans.min() > 0.6 * spans.max())
+
+    def opening(self, size: QSizeF) -> Window:
+        """Blocks that are all alike make a blank slab from afar, so the first SMs' warps are shown instead."""
+        rows = self.sm_rows * max(round(size.height() / _OPENING_WARP_PIXELS / self.sm_rows), 1)
+        window = Window(0.96 * self.schedule.first_start, self.extent.right, 0, min(rows, self.extent.bottom))
+        blocks = self.schedule.blocks_in(self._in_tracks(window), self.axis.most_blocks) if self._all_alike else None
+        if blocks is None or self.axis.work_for(blocks, *window[:2]) > self.axis.most_instructions / 8:
+            return self.extent
+        return window
 
     def header(self, view: Viewport, height: float) -> Sketch | None:
         return sketch_counters(self.axis, view, height) if self.header_titles else None
@@ -89,11 +108,15 @@ class TimelineChart(Chart):
             yield self._with_titles(sketch, blocks)
 
     def _begin(self, view: Viewport, note: str = "") -> Sketch:
-        return Sketch(view, colors.lane_legend(view.palette, self.average), note, hit=self._block_hit)
+        stalls = stall_legend(self.axis, view.palette) if self.header_titles else []
+        return Sketch(view, [*colors.lane_legend(view.palette, self.average), *stalls], note, hit=self._block_hit)
 
     def _part_sms(self, sketch: Sketch, color: str) -> Sketch:
-        shown = sketch.view.window.within(self.extent)
-        if self.sm_rows * sketch.view.scale[1] >= 4:
+        shown, ink = sketch.view.window.within(self.extent), rgb(sketch.view.palette.grid)
+        if shown.left < (start := self.schedule.first_start):
+            sketch.boxes(0, start, shown.top, shown.bottom, ink, gap=1)
+            sketch.labels([(shown._replace(right=start), ("Launch overhead", "Launch"), ink)])
+        if self.sm_rows * sketch.view.scale[1] >= 3:
             ys = np.arange(math.ceil(shown.top / self.sm_rows), shown.bottom / self.sm_rows) * self.sm_rows
             ys = ys[ys > 0] - 1 / sketch.view.scale[1]
             sketch.boxes(shown.left, shown.right, ys, ys, rgb(color))

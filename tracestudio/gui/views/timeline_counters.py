@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tracestudio.gui.theme import Palette
 from tracestudio.gui.views import colors
 from tracestudio.gui.views.drawing.chart import short_number
-from tracestudio.gui.views.drawing.sketch import Colors, Hit, Sketch, Viewport, rgb
+from tracestudio.gui.views.drawing.sketch import Colors, Hit, Sketch, Swatch, Viewport, rgb
 from tracestudio.gui.views.time_axis import Counter, TimeAxis
 from tracestudio.gui.views.timeline_warps import reason_color
 from tracestudio.trace.summary.raster import Window
@@ -26,13 +26,8 @@ def _levels(counter: Counter, view: Viewport) -> NDArray[np.float64]:
     return np.array([np.diff(np.interp(edges, counter.edges, row)) / np.diff(edges) for row in sums])
 
 
-def _ceiling(counter: Counter) -> float:
-    curves = np.array(list(counter.curves.values()))
-    return counter.ceiling or float((curves.sum(axis=0) if counter.stacked else curves).max(initial=0))
-
-
 def _paint(counter: Counter, view: Viewport, rows: int, inks: list[int], palette: Palette) -> Colors:
-    levels = _levels(counter, view) * (rows - 4) / (_ceiling(counter) or 1)
+    levels = _levels(counter, view) * (rows - 4) / (counter.top or 1)
     heights = np.arange(rows - 1, -1, -1)[:, None] - 0.5
     image = np.full((rows, levels.shape[1]), rgb(palette.base), np.uint32)
     if counter.stacked:
@@ -62,6 +57,17 @@ def _inks(axis: TimeAxis, counter: Counter, track: int, palette: Palette) -> lis
     return [rgb(palette.category(categories[index % len(categories)])) for index in range(len(counter.curves))]
 
 
+def stall_legend(axis: TimeAxis, palette: Palette) -> list[Swatch]:
+    """The stacked track's three largest parts."""
+    parts = [
+        (float(curve @ np.diff(counter.edges)), Swatch(name, ink))
+        for counter in axis.counters
+        if counter.stacked
+        for (name, curve), ink in zip(counter.curves.items(), _inks(axis, counter, 0, palette), strict=True)
+    ]
+    return [swatch for area, swatch in sorted(parts, reverse=True)[:3] if area]
+
+
 def sketch_counters(axis: TimeAxis, view: Viewport, height: float) -> Sketch:
     counters, palette, (left, right, _, _) = axis.counters, view.palette, view.window
     view = view.with_rows(0, len(counters), height)
@@ -71,8 +77,8 @@ def sketch_counters(axis: TimeAxis, view: Viewport, height: float) -> Sketch:
         sketch.picture(
             _paint(counter, view, round(view.scale[1]), inks, palette), Window(left, right, track, track + 1)
         )
-        keys = [] if counter.stacked or len(inks) == 1 else list(zip(counter.curves, inks, strict=True))
-        sketch.caption(track, f"0 to {short_number(_ceiling(counter))} {counter.unit}", keys)
+        if len(inks) > 1 and not counter.stacked:
+            sketch.key(track, list(zip(counter.curves, inks, strict=True)))
 
     def hit(x: float, y: float) -> Hit | None:
         counter = counters[min(int(y), len(counters) - 1)]

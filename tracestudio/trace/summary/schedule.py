@@ -62,6 +62,10 @@ class Schedule:
         return order, (shifts + self.starts)[order], (shifts + self.ends)[order]
 
     @cached_property
+    def first_start(self) -> float:
+        return float(self.starts.min(where=self.ends > self.starts, initial=self.extent.right))
+
+    @cached_property
     def turns(self) -> NDArray[np.uint8]:
         """How many blocks each one follows on its track, modulo 256."""
         order, turns = self._sorted[0], np.zeros(len(self.starts), np.uint8)

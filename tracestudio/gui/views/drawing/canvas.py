@@ -30,6 +30,7 @@ _MOTIONS = {
     _Key.Key_Down: (0, 0, 1),
 }
 _KEY_ZOOM, _KEY_PIXELS, _WHEEL_ZOOM, _DRAG_FROM = 1.07, 16, 1.35, 4
+_CHOOSING = Selection(launch=-1)
 HELP = """Wheel, W, S: zoom (Ctrl+wheel: only across; Shift+wheel: only down)
 Drag, A, D, arrows: move
 Click: select. Double-click: zoom in there
@@ -51,10 +52,11 @@ class Canvas(QWidget):
         self.shown = Window(0, 1, 0, 1)
         self.sketch: Sketch | None = None
         self._overview: Sketch | None = None  # fills in where `sketch` does not reach
-        self._fitted, self._failure = True, ""
+        self._fitted, self._untouched, self._failure = True, True, ""
         self._pointer: QPointF | None = None
         self._press: tuple[QPointF, Window, bool] | None = None  # where, the window then, and whether it marks a range
         self._dragged = False
+        self._clicked: Selection | None = None
         self._revealed: list[Window] = []
         self._held: set[int] = set()
         self._sketching, self._choosing, self._relay = Latest(self), Latest(self), _Relay()
@@ -92,7 +94,7 @@ class Canvas(QWidget):
         self._sketching.cancel()
         self._choosing.cancel()
         if not (keep_window and self.chart and chart and chart.extent == self.chart.extent):
-            self.sketch, self._fitted = None, True
+            self.sketch, self._fitted, self._untouched = None, True, True
         self.chart, self._overview, self._failure = chart, None, ""
         self.redraw()
 
@@ -100,13 +102,13 @@ class Canvas(QWidget):
         if self.chart:
             size = self.frame.plot.size()
             window = self.chart.clamped(window, size)
-            self._fitted = window.grown(1e-9).holds(self.chart.extent)
+            self._fitted, self._untouched = window.grown(1e-9).holds(self.chart.extent), False
             if window != self.shown:
                 self.shown = window
                 self.redraw()
 
     def fit(self) -> None:
-        self._fitted = True
+        self._fitted, self._untouched = True, False
         self.redraw()
 
     def zoom(self, across: float, down: float, pixel: QPointF | None = None) -> None:
@@ -138,12 +140,12 @@ class Canvas(QWidget):
             self.fit()
 
     def _reveal(self) -> None:
-        """Move to a new selection that lies out of sight."""
+        """Move to a new selection that lies out of sight, unless a click here made it."""
         self.update()
         if not self.chart or not self.isVisible():
             return
         earlier, self._revealed = self._revealed, self.chart.highlights(self.studio.selection, self.subject.picked)
-        if self._revealed and self._revealed != earlier:
+        if self._revealed and self._revealed != earlier and self._clicked not in (self.studio.selection, _CHOOSING):
             (left, right, top, bottom), shown, scale = self._revealed[-1], self.shown, self.view.scale
             across = (left + right - shown.left - shown.right) / 2 if right <= shown.left or left >= shown.right else 0
             down = (top + bottom - shown.top - shown.bottom) / 2 if bottom <= shown.top or top >= shown.bottom else 0
@@ -160,7 +162,9 @@ class Canvas(QWidget):
         self.update()
         if not (chart := self.chart) or not self.isVisible():
             return
-        self.shown = chart.clamped(chart.extent if self._fitted else self.shown, self.frame.plot.size())
+        size = self.frame.plot.size()
+        wanted = chart.opening(size) if self._untouched else chart.extent if self._fitted else self.shown
+        self.shown = chart.clamped(wanted, size)
         view, relay, ratio = self.view, self._relay, self.devicePixelRatioF()
         header_height = self.frame.header.height()
 
@@ -208,7 +212,9 @@ class Canvas(QWidget):
 
     def _choose(self, pixel: QPointF, then: Callable[[], object] | None = None) -> None:
         def select(parts: dict[str, Any]) -> None:
+            self._clicked = _CHOOSING
             self.subject.select(parts)
+            self._clicked = self.studio.selection
             if then:
                 then()
 

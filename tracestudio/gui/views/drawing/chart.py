@@ -53,10 +53,15 @@ class Chart(ABC):
     zooms_down = True
     selects_time = False
     header_titles: tuple[str, ...] = ()  # one for each track of a sketch's header
+    header_scales: tuple[str, ...] = ()
 
     @abstractmethod
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
         """Perhaps a rough one, and then the final one."""
+
+    def opening(self, size: QSizeF) -> Window:
+        """What is shown first."""
+        return self.extent
 
     def header(self, view: Viewport, height: float) -> Sketch | None:
         """Tracks above the plot. Track `i` lies from y = i to i + 1."""

@@ -25,7 +25,7 @@ class Frame:
         self.font = small_font()
         self.metrics = QFontMetricsF(self.font)
         self.line = line = round(self.metrics.height()) + 3
-        self.track_height = min(max(round(size.height() / 17), line + 5), 3 * line)
+        self.track_height = min(max(round(size.height() / 17), 2 * line - 6), 3 * line)
         left, top = round(self.metrics.horizontalAdvance("0" * 16)) + _MARGIN, 3 if compact else 2 * line + 2
         width, tracks = max(size.width() - left - _MARGIN, 1), len(chart.header_titles)
         self.header = QRectF(left, top, width, tracks * self.track_height)
@@ -53,9 +53,12 @@ class Frame:
                 if all(abs(middle - other) >= line - 5 for other in taken):
                     taken.append(middle)
                     self._text(painter, QRectF(4, plot.top() + middle - line / 2, gutter, line), text, _RIGHT)
-        for track, title in enumerate(self.chart.header_titles):
-            top = self.header.top() + track * self.track_height
-            self._text(painter, QRectF(4, top, gutter, self.track_height), title, _RIGHT)
+        for track, labels in enumerate(zip(self.chart.header_titles, self.chart.header_scales, strict=True)):
+            top = self.header.top() + (track + 0.5) * self.track_height - line + 3
+            for row, (color, text) in enumerate(zip((colors.text, colors.muted), labels, strict=True)):
+                painter.setPen(QColor(color))
+                self._text(painter, QRectF(4, top + row * (line - 5), gutter, line), text, _RIGHT)
+        painter.setPen(QColor(colors.muted))
         if not self.compact:
             self._paint_ruler(painter, view, note or (sketch.note if sketch else ""))
             self._paint_legend(painter, sketch.legend if sketch else (), colors)

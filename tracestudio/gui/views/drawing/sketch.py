@@ -172,10 +172,9 @@ class Sketch:
 
         self._steps.append(draw)
 
-    def caption(self, y: float, text: str, keys: Sequence[tuple[str, int]] = ()) -> None:
-        """Write a scale and the names of curves at the right, just under `y`."""
+    def key(self, y: float, words: Sequence[tuple[str, int]]) -> None:
+        """Write the names of curves in their colours at the right, just under `y`."""
         metrics, palette = QFontMetricsF(small_font()), self.view.palette
-        words = [*keys, (text, rgb(palette.muted))]
         width = sum(metrics.horizontalAdvance(word) + 2 * _PADDING for word, _ in words)
         box = QRectF(round(self.view.width - width), round(self.view.down(y)) + 5, width, metrics.ascent() + 2)
 
