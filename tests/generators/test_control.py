@@ -14,7 +14,7 @@ def expect(run, **wanted):
 
 
 def test_activity_of_a_ragged_loop():
-    run = launch("ragged", 1, 32, [], {"activity": {"simd_width": 2}})
+    run = launch("ragged", 1, 32, [], {"activity": {"simd_width": 2, "issue_count": 3}})
     lanes = 4 * 32 + 3 * (32 + 24 + 16 + 8)
     expect(
         run,
@@ -27,6 +27,7 @@ def test_activity_of_a_ragged_loop():
         max_stack_depth=2,
         mean_stack_depth=(7 + 2 * 9) / 16,
         simd_slices=4 * 16 + 3 * (16 + 16 + 8 + 8),
+        simd_issue_cycles=70,
     )
     assert run.results["activity"].per_instruction["executions"].values.tolist() == [1, 1, 1, 4, 4, 4, 1]
     blocks = table(run, "activity", "Basic blocks")

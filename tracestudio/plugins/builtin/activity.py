@@ -38,6 +38,7 @@ class Activity(Generator):
             choices=(1, 2, 4, 8, 16, 32),
             help="For temporal SIMT: a warp issues in slices of this width, and skips those with no active lane",
         )
+        issue_count: int = option(2, "Slices issued a cycle", minimum=1, maximum=1024, help="For temporal SIMT")
 
     def begin_launch(self) -> None:
         self.size = len(self.launch.code.instructions) + 1
@@ -96,6 +97,7 @@ class Activity(Generator):
                 "max_stack_depth": Metric(self.deepest, "Deepest divergence stack"),
                 "mean_stack_depth": Metric(ratio(self.depth_sum, total), "Mean divergence stack"),
                 "simd_slices": Metric(slices.sum(), f"Busy slices of {self.options.simd_width} lanes"),
+                "simd_issue_cycles": Metric(-(-slices.sum() // self.options.issue_count), "Cycles to issue them"),
             },
             tables=[
                 instruction_table("Branches", code, np.flatnonzero(is_branch & (executions > 0)), branch_columns),
