@@ -42,6 +42,7 @@ def split(upper: QWidget, lower: QWidget, lower_height: int) -> QSplitter:
 class ChartView(QWidget):
     def __init__(self, studio: Studio) -> None:
         super().__init__()
+        self.setObjectName(type(self).__name__.removesuffix("View").lower())
         self.studio, self.subject = studio, Subject.of(studio)
         self.canvas, self.empty = Canvas(self.subject), widgets.EmptyState()
         self._pages, self.lacks = QStackedWidget(), widgets.label(role="warning", wrap=True)

@@ -47,7 +47,7 @@ class LaneHeatmap(Chart):
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
         for raster in self.plane.view(view.window, view.cells, progress):
             legend = colors.lane_legend(view.palette, self.average)
-            sketch = Sketch(view, legend, rough=raster.rough, hit=partial(self._hit, raster))
+            sketch = Sketch(view, legend, rough=raster.rough, hit=partial(self._hit, raster, view))
             inks = colors.lane_colors(view.palette).take(colors.lane_levels(raster.values, self.average))
             sketch.picture(inks, raster.window)
             sketch.separate(raster.window, raster.cell)
@@ -57,7 +57,10 @@ class LaneHeatmap(Chart):
     def annotate(self, sketch: Sketch, raster: Raster) -> None:
         return
 
-    def _hit(self, raster: Raster, x: float, y: float) -> Hit | None:
+    def _hit(self, raster: Raster, view: Viewport, x: float, y: float) -> Hit | None:
+        x, y = raster.snapped(
+            x, y, view.reach(raster.cell), lambda values: colors.lane_levels(values, False).clip(0, 2)
+        )
         if not (found := raster.at(x, y)) or not found[1][COUNT]:
             return None
         cell, values = found[0].within(self.extent), found[1]

@@ -57,7 +57,10 @@ def _place_facts(subject: Subject, launch: Launch) -> Facts:
     if selection.warp is None:
         return {}
     block, place = divmod(selection.warp, launch.warps_per_block)
-    facts["Block"], facts["Warp"] = wording.block_name(launch, block), f"{place} of {launch.warps_per_block}"
+    facts["Block"], facts["Warp"] = (
+        wording.block_name(launch, block),
+        f"{place} (the block has {launch.warps_per_block})",
+    )
     if selection.lane is not None:
         thread = wording.coordinates(launch.locate(selection.warp, selection.lane)[1], launch.block)
         facts["Thread"] = f"{thread}, lane {selection.lane}"

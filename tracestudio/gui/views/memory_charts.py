@@ -95,7 +95,7 @@ class AddressChart(Chart):
     def sketches(self, view: Viewport, progress: Progress) -> Iterator[Sketch]:
         palette, base = view.palette, rgb(view.palette.base)
         hues = [rgb(palette.access(kind)) for kind in AccessKind]
-        several, shares = rgb(palette.category(3)), np.linspace(0.45, 1, _SHADES)
+        several, shares = rgb(palette.category(3)), np.linspace(0.6, 1, _SHADES)
         # By the set of kinds in a cell, as bits, and then by density.
         by_kinds = np.array([base, hues[0], hues[1], several, hues[2], several, several, several])
         inks = colors.mixed(base, by_kinds[:, None], shares[None, :]).ravel()
@@ -112,7 +112,7 @@ class AddressChart(Chart):
                     Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(most))
                 )
             note = "" if self.bands else "This launch made no memory accesses"
-            sketch = Sketch(view, legend, note, raster.rough, hit=partial(self._hit, raster))
+            sketch = Sketch(view, legend, note, raster.rough, hit=partial(self._hit, raster, view))
             sketch.picture(inks.take(sets * _SHADES + colors.log_shares(total, _SHADES)), raster.window)
             self._part_bands(sketch)
             yield sketch
@@ -123,7 +123,8 @@ class AddressChart(Chart):
             ys = np.arange(shown.start + 1, shown.stop)
             sketch.boxes(view.window.left, view.window.right, ys, ys, rgb(view.palette.muted))
 
-    def _hit(self, raster: Raster, x: float, y: float) -> Hit | None:
+    def _hit(self, raster: Raster, view: Viewport, x: float, y: float) -> Hit | None:
+        x, y = raster.snapped(x, y, view.reach(raster.cell), lambda values: values[self.kinds].any(axis=0))
         if not (found := raster.at(x, y)) or not found[1][self.kinds].any() or y >= len(self.bands):
             return None
         (cell, values), number = found, int(y)

@@ -179,7 +179,7 @@ class AccessTable(QWidget):
         if self.table.selectionModel().hasSelection():
             menu = QMenu(self)
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-            for title, act in self.subject.actions():
+            for title, act in self.subject.actions(self):
                 menu.addAction(title, act)
             menu.popup(self.table.viewport().mapToGlobal(point))
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
 
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Latest, Task, explain
@@ -82,9 +83,10 @@ class Subject(QObject):
         """Replace the selected point; the time range stays unless it is named."""
         self.studio.select(**(_POINT | parts))
 
-    def actions(self) -> list[tuple[str, Callable[[], None]]]:
+    def actions(self, asker: QWidget) -> list[tuple[str, Callable[[], None]]]:
         """For the context menu of something that is selected first."""
-        studio, views = self.studio, ("source", "timeline", "divergence", "memory")
+        studio, views = self.studio, ["source", "timeline", "divergence", "memory"]
+        views = [name for name in views if not ((own := asker.window().findChild(QWidget, name)) and own.isVisible())]
         shows = [(f"Show in {name.title()}", partial(studio.view_requested.emit, name)) for name in views]
         return [*shows, ("Debug from here", lambda: studio.debug_requested.emit(studio.selection))]
 

@@ -23,7 +23,7 @@ from tracestudio.trace.summary.explorer import Event
 from tracestudio.trace.summary.lanes import COUNT
 from tracestudio.trace.summary.raster import Window, cell_size
 
-_MOST_BOXES, _OPENING_WARP_PIXELS = 2500, 11
+_MOST_BOXES, _OPENING_WARP_PIXELS = 2500, 14
 _WARP_PIXELS, _BLOCK_PIXELS = 2.0, 12  # a warp's height and a block's width from which warps are drawn
 
 

@@ -123,6 +123,9 @@ class WarpPainter:
         kinds = np.array([kind_of(self.launch.code.instructions[index]) for index in used], np.intp)
         hues = [rgb(palette.category(category)) for category in _KIND_CATEGORIES]
         kind_inks = colors.mixed(rgb(palette.base), hues, [0.85, 0.85, 0.85, 0.85, 0.5])
+        if self.axis.unit == "cycle":  # stalls give up their hues to the instructions, and are named instead
+            by_lanes[len(each) : -1] = ink = reason_color(palette, ("barrier",), 0)
+            waits = [Swatch("Stall", ink)]
         inks = np.concatenate([kind_inks[kinds[places]], by_lanes[len(each) :]])
         strip = by_lanes.copy()
         strip[: len(each)] = np.where(each.lanes < LANES, by_lanes[: len(each)], inks[: len(each)])
@@ -134,7 +137,7 @@ class WarpPainter:
 
     def _label(self, inks: Colors) -> None:
         each, (across, down), instructions = self.stretches, self.view.scale, self.launch.code.instructions
-        if down < 11:
+        if down < 12.5:
             return
         names: dict[int, tuple[str, ...]] = {}
         labels = []
@@ -152,7 +155,9 @@ class WarpPainter:
                 )
             labels.append((self._area(index), names[first], int(inks[index])))
         for index in (np.flatnonzero(each.waits * across >= 2 * _LABEL_PIXELS) + len(each)).tolist():
-            labels.append((self._area(index), (self._wait_name(each.reasons[index - len(each)]),), int(inks[index])))
+            name = self._wait_name(each.reasons[index - len(each)])
+            texts = (f"Stall: {name.lower()}", name) if self.axis.unit == "cycle" else (name,)
+            labels.append((self._area(index), texts, int(inks[index])))
         self.sketch.labels(labels)
 
     def _area(self, owner: int) -> Window:

@@ -120,6 +120,17 @@ class Raster:
         cell = Window(column * across, (column + 1) * across, row * down, (row + 1) * down)
         return cell, self.values[:, row - self.row, column - self.column]
 
+    def snapped(self, x: float, y: float, reach: Size, score: Callable[[NDArray[Any]], NDArray[Any]]) -> Size:
+        """The middle of the nearest of the best cells within reach of a point."""
+        near = self.cropped(Window(x - reach[0], x + reach[0], y - reach[1], y + reach[1]))
+        if not near.values.size:
+            return x, y
+        scores = score(near.values)
+        rows, columns = np.nonzero(scores == scores.max())
+        xs, ys = (near.column + columns + 0.5) * self.cell[0], (near.row + rows + 0.5) * self.cell[1]
+        nearest = (((xs - x) / self.cell[0]) ** 2 + ((ys - y) / self.cell[1]) ** 2).argmin()
+        return float(xs[nearest]), float(ys[nearest])
+
 
 @dataclass(eq=False)
 class Plane:

@@ -8,7 +8,7 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QWheelEvent
-from PySide6.QtWidgets import QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from tracestudio.gui.studio import Selection
 from tracestudio.gui.tasks import Latest, explain
@@ -271,6 +271,12 @@ class Canvas(QWidget):
         self.redraw()
         self._reveal()
 
+    def enterEvent(self, event: QEvent) -> None:
+        """The keys follow the pointer, unless the user is typing."""
+        focused = QApplication.focusWidget()
+        if not focused or not focused.testAttribute(Qt.WidgetAttribute.WA_InputMethodEnabled):
+            self.setFocus()
+
     def leaveEvent(self, event: QEvent) -> None:
         self._pointer = None
         self.update()
@@ -361,7 +367,7 @@ class Canvas(QWidget):
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if (hit := self.hit_at(pixel)) and hit.choose and not self.compact:
-            for title, act in self.subject.actions():
+            for title, act in self.subject.actions(self):
                 menu.addAction(title, lambda act=act: self._choose(pixel, act))
             menu.addSeparator()
         if studio.selection != Selection(studio.selection.launch):

@@ -19,7 +19,7 @@ from tracestudio.trace.summary.raster import Size, Window
 Colors = NDArray[np.uint32]  # 0xAARRGGBB
 SMALLEST_CELL = 2  # pixels, so that a single cell can be seen
 _SEPARATED_FROM = 7
-_PADDING = 4
+_PADDING = _REACH = 4
 
 
 def small_font() -> QFont:
@@ -49,6 +49,13 @@ class Viewport:
     @property
     def cells(self) -> Size:
         return max(self.width / SMALLEST_CELL, 1), max(self.height / SMALLEST_CELL, 1)
+
+    def reach(self, cell: Size) -> Size:
+        """How far the pointer may miss a cell that is too small to aim at."""
+        across, down = (
+            _REACH / scale if side * scale < _REACH else 0 for side, scale in zip(cell, self.scale, strict=True)
+        )
+        return max(across, 1e-9), max(down, 1e-9)
 
     def across(self, x: Any) -> Any:
         return (x - self.window.left) * self.scale[0]
