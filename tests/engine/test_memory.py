@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from cases import cases
-from snippets import FIRST_BODY_LINE, module
+from small_kernels import FIRST_BODY_LINE, module
 
 import tracestudio
 from tracestudio.trace.columns import AccessKind, Space

@@ -4,7 +4,7 @@ import runpy
 import numpy as np
 import pytest
 from cases import BENCHMARK_KERNELS
-from snippets import module
+from small_kernels import module
 
 import tracestudio
 

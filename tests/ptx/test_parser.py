@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from cases import BENCHMARK_KERNELS, CORPUS
-from snippets import FIRST_BODY_LINE, module, ptx
+from small_kernels import FIRST_BODY_LINE, module, ptx
 
 import tracestudio
 from tracestudio.api.module import Module
@@ -107,3 +107,14 @@ def test_damaged_ptx_runs_or_gives_one_of_our_errors(path):
                 arguments = [np.ones(4096, np.int32) if each.size == 8 else 40 for each in kernel.parameters]
                 finished += damaged.launch(name, 2, 48, arguments, progress=stop_soon).complete
     assert finished, "some damage must be harmless, or the engine is never reached"
+
+
+def test_ptx_as_cuda_4_wrote_it():
+    declarations = """.local .u32 scratch;
+        .visible .func (.reg .u32 r) twice (.reg .u32 a)
+        .func (.reg .u32 r) twice (.reg .u32 a) { st.local.u32 [scratch], a; add.u32 r, a, a; }"""
+    body = """shape: .callprototype (.reg .u32) _ (.reg .u32); mov.u64 %a0, twice; call (%r3), %a0, (%i), shape;
+        ld.local.u32 %r4, [scratch]; add.u32 %r3, %r3, %r4; st.global.u32 [%own], %r3;"""
+    out = np.zeros(4, np.uint32)
+    module(body, declarations).launch("k", 1, 4, [out, None])
+    assert out.tolist() == [0, 3, 6, 9]

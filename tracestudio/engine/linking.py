@@ -105,6 +105,8 @@ class Unit:
             address = self.frame[name]
         elif (offset := self.kernel_parameter_offset(name)) is not None:
             address = PARAM_WINDOW + offset
+        elif variable and variable.space == "local":
+            address = self.links.local[name]
         elif variable and variable.space == "shared":
             address = self.shared[name] if name in self.shared else self.links.shared[name]
         elif own in image.variables or name in image.variables:
@@ -129,7 +131,11 @@ class Links:
             + self.pointer_targets * unit.calls_indirectly
             for unit in self.units
         ]
-        self._place_shared_variables()
+        used = set[str]().union(*(unit.used for unit in self.units))
+        self._place_shared_variables(used)
+        # Old PTX declares local variables outside functions. They go in the kernel's frame, which starts at 0.
+        local = (each for each in image.module.variables.values() if each.space == "local" and each.name in used)
+        self.local, self.units[0].frame_bytes = lay_out(local, self.units[0].frame_bytes)
         for unit in self.units:
             own = {f"{unit.function.name}::{name}": each for name, each in unit.function.body.variables.items()}
             image.place(
@@ -157,8 +163,7 @@ class Links:
                     units.append(Unit(self, functions[name]))
         return units
 
-    def _place_shared_variables(self) -> None:
-        used = set[str]().union(*(unit.used for unit in self.units))
+    def _place_shared_variables(self, used: set[str]) -> None:
         shared = [each for each in self.image.module.variables.values() if each.space == "shared" and each.name in used]
         # Cooperative groups keep their scratch space in the part of shared memory that a GPU reserves.
         reserved = RESERVED_SHARED_BYTES * any(name.startswith("%reserved_smem") for name in used)

@@ -36,7 +36,7 @@ _REGULAR, _IRREGULAR = range(2)
 @dataclass
 class _Fused:
     wanted: frozenset[int] = frozenset()
-    blocks: frozenset[int] = frozenset()  # compiled: the wanted ones that hold no probe
+    compiled: tuple[frozenset[int], frozenset[int]] | None = None  # those blocks, and the pcs of their probes
     address: int = 0
 
 
@@ -65,7 +65,7 @@ class Tiering:
         self._unreviewed = 0  # warp instructions that handlers have run
 
     def probes_changed(self) -> None:
-        """Leave the blocks that hold a debugger's probes to the handlers."""
+        """Make fused code call a debugger's probes where they now are."""
         self._installed = None
 
     def review(self, execution: Execution) -> None:
@@ -93,7 +93,7 @@ class Tiering:
         """The blocks to add to the fused code, if compiling it is likely to pay."""
         executions = self.steps["executions"][self._starts, variant]
         fused = self.steps["fused"][self._starts, variant] != 0
-        executions[fused | self._probed()] = 0
+        executions[fused] = 0
         # The blocks that are done say how much is still to come; without any, expect as much again.
         expected = executions / (execution.fraction_done or 0.5)
         small = len(self.steps) <= _SMALL_KERNEL
@@ -102,9 +102,6 @@ class Tiering:
         relaunched = small and execution.position == 0 and saving >= 2 * _WORTH_REPEATING
         pays = hot.any() and (relaunched or saving >= _BREAK_EVEN * self._lengths[hot | fused].sum())
         return np.flatnonzero(hot).tolist() if pays else []
-
-    def _probed(self) -> NDArray[np.bool_]:
-        return np.logical_or.reduceat(self.steps["probe"] != 0, self._starts)
 
     def _fuse(self, variant: int, mode: tuple[bool, bool], blocks: Iterable[int], execution: Execution) -> None:
         if variant not in self._facts:
@@ -117,13 +114,13 @@ class Tiering:
 
     def _install(self, mode: tuple[bool, bool], execution: Execution) -> None:
         self.steps["fused"] = 0
-        probed = np.flatnonzero(self._probed()).tolist()
+        probed = frozenset(np.flatnonzero(self.steps["probe"]).tolist())
         for variant, facts in self._facts.items():
             fused = self._fused.get((variant, *mode), _Fused())
-            chosen = fused.wanted.difference(probed)
-            if chosen and chosen != fused.blocks:
-                text = fused_function(self.program, self.geometry, facts, chosen, *mode)
-                fused.blocks, fused.address = chosen, loader.load_ir(text, "fused", level=2)
+            chosen = fused.wanted
+            if chosen and (chosen, probed) != fused.compiled:
+                text = fused_function(self.program, self.geometry, facts, chosen, probed, *mode)
+                fused.compiled, fused.address = (chosen, probed), loader.load_ir(text, "fused", level=2)
             self.steps["fused"][self._starts[sorted(chosen)], variant] = fused.address
         if mode[1] and _REGULAR in self._facts:  # a debugger may have changed registers, or gone back in time
             self._verify_warps(execution)

@@ -9,6 +9,10 @@ from tracestudio.errors import SourceError
 
 MAX_NESTING = 200
 _STRING_OR_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)|@@DWARF[^\n]*', re.DOTALL)
+# The compilers of CUDA 3 and 4 end a function's prototype without a semicolon.
+_OPEN_PROTOTYPE = re.compile(
+    r"(\.func\b[^;{\n]*\))(?=\s*\.(?:visible|extern|weak|func|entry|file|global|const|shared|local|tex)\b)"
+)
 _STRING_OR_BRACE = re.compile(r'"[^"\n]*"|[{}]')
 
 
@@ -50,4 +54,4 @@ def outline(text: str) -> tuple[str, list[Cutout]]:
                 copied = match.end()
     if depth:
         raise SourceError("this '{' is never closed; the file may be cut short", line=line)
-    return "".join(pieces) + text[copied:], cutouts
+    return _OPEN_PROTOTYPE.sub(r"\1;", "".join(pieces) + text[copied:]), cutouts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import lark
 
 from tracestudio.errors import SourceError
+from tracestudio.paths import cache_folder
 from tracestudio.ptx import expressions
 from tracestudio.ptx.model import Address, Compound, Function, Instruction, Operand, Symbol, Variable
 from tracestudio.ptx.types import TYPES, U64
@@ -153,7 +155,10 @@ class _Builder(lark.Transformer[Any, Any]):
 @functools.cache
 def _parser() -> lark.Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return lark.Lark(grammar, parser="lalr", start=["module", "body", "operand"], transformer=_Builder())
+    with contextlib.suppress(OSError):  # lark builds its tables anew if it cannot read or write them
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    tables = str(cache_folder() / "grammar")
+    return lark.Lark(grammar, parser="lalr", start=["module", "body", "operand"], transformer=_Builder(), cache=tables)
 
 
 def _expected(names: set[str]) -> str:

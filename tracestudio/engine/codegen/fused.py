@@ -8,7 +8,7 @@ assumption from the last checkpoint, since which nothing has had an effect.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -58,6 +58,7 @@ class FusedEmitter(Emitter):
         self.whole_mask, self.join = self.mask, Value(U64, "%extra", Shape())
         self.counters = _COUNTERS if recording else _COUNTERS[:1]
         self.speculated: dict[int, dict[int, Shape]] = {}  # by pc: results whose shape holds only if no lane wraps
+        self.probed: Collection[int] = ()  # the pcs at which a debugger may want to stop
         self._depth = 0  # of `when`
 
     def emit_block(self, block: Block, shapes: Mapping[int, Shape], protected: int) -> Value | None:
@@ -79,6 +80,8 @@ class FusedEmitter(Emitter):
         try:
             for self._position, step in enumerate(steps, block.start):
                 self.pc, self.traits = constant(U64, self._position), Traits()
+                if self._position in self.probed:
+                    self._call_probe()
                 guard = self.fetch(step.guard)
                 if step.control:
                     self._live |= block.live_out
@@ -91,6 +94,18 @@ class FusedEmitter(Emitter):
             no_wrap_guard.reset(token)
         self._write_back()
         return guard
+
+    def _call_probe(self) -> None:
+        """If it fires, the scheduler asks it again and stops."""
+        self._checkpoint()
+        place = self._position * layout.STEP.itemsize + offset_of(layout.STEP, "probe")
+        probe = Value(U64, self.ir.load("i64", self.ir.load("ptr", self.pointer("machine", "steps")), place), Shape())
+        self.leave_if(probe == 1, Status.PART_WAY)
+        with self.when(probe != 0):
+            function = self.ir.value(f"inttoptr {probe} to ptr")
+            arguments = f"ptr %machine, ptr %warp, ptr %registers, i64 %lanes, {self.pc}, i64 0"
+            fired = Value(U64, self.ir.value(f"call i64 {function}({arguments})"), Shape())
+            self.leave_if(fired != 0, Status.PART_WAY)
 
     def _emit_step(self, step: Step, guard: Value | None) -> None:
         assert step.operation and step.handler

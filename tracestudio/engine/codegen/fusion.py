@@ -43,7 +43,13 @@ def _emit_branch(emitter: FusedEmitter, block: Block, guard: Value | None) -> No
 
 
 def fused_function(
-    program: Program, geometry: Geometry, facts: Facts, chosen: Collection[int], recording: bool, exact: bool
+    program: Program,
+    geometry: Geometry,
+    facts: Facts,
+    chosen: Collection[int],
+    probed: Collection[int],
+    recording: bool,
+    exact: bool,
 ) -> str:
     """The IR of `fused`, for the `chosen` blocks. Its last argument is the pc of the running path's join."""
     blocks = [(index, program.blocks[index]) for index in sorted(chosen)]
@@ -56,6 +62,7 @@ def fused_function(
     }
     with Builder().active() as ir:
         emitter = FusedEmitter(ir, program, geometry, recording, exact)
+        emitter.probed = probed
         cases = " ".join(f"i64 {block.start}, label %block{block.start}" for _, block in blocks)
         ir.do(f"switch i64 %pc, label %nowhere [{cases}]\nnowhere:\nunreachable")
         for index, block in blocks:

@@ -219,7 +219,7 @@ def _run_path(machine: Any, warp: Any) -> int:
             if machine.clock >= machine.chunk_end or machine.access_count >= CHUNK_INSTRUCTIONS:
                 return Status.CHUNK_FULL.value
             fused = step.fused[warp.irregular]
-            if fused and machine.clock < machine.limit and not stepwise:
+            if fused and machine.clock < machine.limit and not stepwise and not machine.resuming:
                 result = call(fused, machine, warp, registers, mask, pc, join)
                 status, pc = result >> STATUS_SHIFT, result & (1 << STATUS_SHIFT) - 1
                 step = step_at(machine.steps, pc)
