@@ -14,13 +14,11 @@ from tracestudio.debugger.breakpoints import Breakpoint, Point, Watchpoint
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.evaluation import Item
 from tracestudio.debugger.events import Event, RegisterPlace
-from tracestudio.debugger.far_blocks import first_possible_block
 from tracestudio.debugger.inspection import Inspector
 from tracestudio.debugger.probes import ALWAYS, thread_probe
 from tracestudio.debugger.symbols import Symbols
 from tracestudio.debugger.timeline import GOING_ON, Table, Timeline
-from tracestudio.engine.execution import NEVER
-from tracestudio.engine.layout import CHUNK_INSTRUCTIONS, Control, Status
+from tracestudio.engine.layout import Control, Status
 from tracestudio.engine.threads import WarpView, resident_warps
 from tracestudio.ptx import flow
 from tracestudio.ptx.types import U64
@@ -29,7 +27,6 @@ from tracestudio.trace.columns import LANES, AccessKind
 from tracestudio.trace.findings import Finding
 
 ANY_FRAME = 1 << 40
-_FIRST_LOOK = 1 << 13  # warp instructions from which to judge how fast blocks go by
 
 
 class Thread(NamedTuple):
@@ -92,8 +89,6 @@ class Driver:
             if warp and there and any(self.lanes_for(point, warp)[0] for point in self.at.get(pc, ())):
                 passing[number] = pc
         self.shown, skip = passing, False
-        if stop := self._pass_far_blocks():
-            return stop
         while not isinstance(status := self._go(None, skip), Stop):
             now, skip = timeline.now, True
             if self.shown.get(now.warp) == now.pc:
@@ -101,34 +96,6 @@ class Driver:
             elif stop := self._breakpoint():
                 return stop
         return status
-
-    def _pass_far_blocks(self) -> Stop | None:
-        """Run without probes until shortly before the first block in which a breakpoint can stop."""
-        timeline, machine = self.timeline, self.timeline.machine
-        if not self.at or self.watchpoints or machine["cluster_blocks"] > 1 or not machine["resident"]:
-            return None
-        oldest = min(resident_warps(timeline.execution), key=lambda each: each.number)
-        goal, probes, pace = first_possible_block(self.at, self.symbols, oldest), timeline.probes.copy(), 1
-        timeline.probes[:] = 0
-        try:
-            while machine["next_cluster"] + pace < goal:
-                timeline.poll()
-                before, started = timeline.now, int(machine["next_cluster"])
-                status = timeline.run(stop_at=timeline.position + _FIRST_LOOK if pace == 1 else NEVER)
-                if machine["next_cluster"] > goal:
-                    timeline.seek(before)
-                    break
-                if status in (Status.DONE, Status.FAULT):
-                    return self.ending()
-                per_chunk = (
-                    (machine["next_cluster"] - started)
-                    * CHUNK_INSTRUCTIONS
-                    / max(timeline.position - before.position, 1)
-                )
-                pace = 2 + int(1.25 * per_chunk)
-        finally:
-            timeline.probes[:] = probes
-        return None
 
     def run_thread(self, thread: Thread, wanted: Any, limit: int = ANY_FRAME, moving: bool = True) -> Stop:
         """Run a thread's warp until the thread is at a `wanted` instruction with its frame within `limit`.
