@@ -37,9 +37,8 @@ def updated_page():
         lines += ["", f"### {title}", "", "| Instructions | Types | Other modifiers |", "|---|---|---|"]
         for modifiers, names in alike.items():
             types = [each for each in modifiers if each in TYPES or re.fullmatch(r"[bsu][124]", each)]
-            lines.append(
-                f"| {_code(names)} | {_code(types, '.')} | {_code((each for each in modifiers if each not in types), '.')} |"
-            )
+            others = [each for each in modifiers if each not in types]
+            lines.append(f"| {_code(names)} | {_code(types, '.')} | {_code(others, '.')} |")
     registers = dict.fromkeys(
         re.sub(r"(?<=envreg)\d+|(?<=pm)\d", "N", name.partition(".")[0]) for name in SPECIAL_REGISTERS
     )

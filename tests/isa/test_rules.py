@@ -19,7 +19,8 @@ def test_the_support_table_is_current():
 
 
 def test_the_clock_counts_warp_instructions(tmp_path):
-    body = f"mov.u64 d0, %clock64; {'add.u32 r1, r1, 1;' * 9} mov.u64 d1, %clock64; sub.u64 d1, d1, d0; st.global.u64 [out], d1;"
+    body = f"""mov.u64 d0, %clock64; {"add.u32 r1, r1, 1;" * 9} mov.u64 d1, %clock64; sub.u64 d1, d1, d0;
+        st.global.u64 [out], d1;"""
     assert set(run(tmp_path, body, blocks=600)[0]) == {10}
 
 
@@ -36,7 +37,8 @@ def test_timed_spins_end_quickly_and_not_early(timer, type, duration, tmp_path):
 
 
 def test_a_sleep_passes_its_time(tmp_path):
-    body = "mov.u64 d0, %globaltimer; nanosleep.u32 5000; mov.u64 d1, %globaltimer; sub.u64 d1, d1, d0; st.global.u64 [out], d1;"
+    body = """mov.u64 d0, %globaltimer; nanosleep.u32 5000; mov.u64 d1, %globaltimer; sub.u64 d1, d1, d0;
+        st.global.u64 [out], d1;"""
     assert 5000 <= run(tmp_path, body)[0][0] < 5010
 
 
@@ -78,7 +80,8 @@ def test_the_stack_keeps_its_bounds(line, tmp_path):
 
 
 def test_a_product_is_fused_even_if_its_factor_is_overwritten(tmp_path):
-    body = """mov.f32 f0, 0f3F800001; mul.f32 f0, f0, f0; bar.sync 0; sub.f32 f1, f0, 0f3F800002; st.global.f32 [out], f1;"""
+    body = """mov.f32 f0, 0f3F800001; mul.f32 f0, f0, f0; bar.sync 0; sub.f32 f1, f0, 0f3F800002;
+        st.global.f32 [out], f1;"""
     assert run(tmp_path, body)[0].view("f4")[0] == 2.0**-46
     assert run(tmp_path, body.replace("bar.sync 0;", "setp.eq.u32 p, thread, 99; @p exit;"))[0][0] == 0
 
@@ -90,13 +93,16 @@ def test_fns_finds_the_nth_set_bit(tmp_path):
 
 
 def test_a_short_copy_reads_nothing_past_its_source(tmp_path):
-    body = """cp.async.cg.shared.global [data], [argument], 16, 5; cp.async.wait_all; ld.shared.u64 d0, [data]; st.global.u64 [out], d0;"""
+    body = """cp.async.cg.shared.global [data], [argument], 16, 5; cp.async.wait_all; ld.shared.u64 d0, [data];
+        st.global.u64 [out], d0;"""
     assert set(run(tmp_path, body, np.arange(1, 6, dtype="u1"), declarations=SHARED)[0]) == {0x0504030201}
 
 
 def test_exited_threads_do_not_hold_up_a_cluster(tmp_path):
-    body = f"""setp.ge.u32 p, thread, 40; @p exit; mov.u32 r1, data; xor.b32 r2, block, 1; mapa.shared::cluster.u32 r1, r1, r2;
-        mov.u32 r3, 0; again: {SYNC} red.shared::cluster.add.u32 [r1], 1; add.u32 r3, r3, 1; setp.lt.u32 p, r3, 9; @p bra again;
+    body = f"""setp.ge.u32 p, thread, 40; @p exit; mov.u32 r1, data; xor.b32 r2, block, 1;
+        mapa.shared::cluster.u32 r1, r1, r2;
+        mov.u32 r3, 0; again: {SYNC} red.shared::cluster.add.u32 [r1], 1; add.u32 r3, r3, 1;
+        setp.lt.u32 p, r3, 9; @p bra again;
         {SYNC} ld.shared.u32 r4, [data]; st.global.u32 [out], r4;"""
     results = run(tmp_path, body, threads=96, declarations=SHARED, **PAIR)[0].reshape(2, 96)
     assert (results[:, :40] == 360).all()
@@ -111,7 +117,8 @@ def _receive(size, send):
 
 def test_a_multicast_reaches_every_block(tmp_path):
     send = """setp.eq.and.u32 p, block, 1, q;
-        @p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [data], [argument], 784, [gate], 3;"""
+        @p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
+        [data], [argument], 784, [gate], 3;"""
     results = run(tmp_path, _receive(784, send), np.arange(98, dtype="u8"), threads=100, declarations=SHARED, **PAIR)[0]
     assert results.tolist() == [*range(98), 0, 0] * 2
 

@@ -98,20 +98,27 @@ def _add_block(steps: range, factors: Factors, c: Value, to: Type) -> Value:
     return loose(select(magnitude(exact) < 2.0**128, raw(narrow(exact, "rz")), (exact * math.inf).to(F32)))
 
 
+def _chain(depth: int, factors: Factors, start: Value, add_product: Callable[[Value, Value, Value], Value]) -> Value:
+    def step(k: Value, total: Value) -> list[Value]:
+        (a,), (b,) = factors(k)
+        return [add_product(a, b, total)]
+
+    return fold(range(depth), step, start)[0]
+
+
+def _byte_pairs(factors: Factors, first: int) -> Factors:
+    return lambda k: factors((k & ~1) * 2 + first + (k & 1))
+
+
 def _floating(product: Product, depth: int, factors: Factors, c: Value) -> Value:
     to = TYPES[product.d.type]
     if product.block == 1:
-        (dot,) = fold(
-            range(depth), lambda k, total: [fused(*(each[0] for each in factors(k)), total)], constant(F32, -0.0)
-        )
-        total = dot + decode(c)
+        total = _chain(depth, factors, constant(F32, -0.0), fused) + decode(c)
     elif width_of(product.a.type) == 8:
         # Two f16 products, each of two bytes out of every four, to which C is added last.
         total = constant(to, 0)
         for first in (0, 2):
-            total = _add_block(
-                range(depth // 2), lambda k, first=first: factors((k & ~1) * 2 + first + (k & 1)), total, to
-            )  # type: ignore[misc]
+            total = _add_block(range(depth // 2), _byte_pairs(factors, first), total, to)
         return half.arithmetic(total, c, "add") if to is F16 else total + decode(c)
     else:
         total = c if to is F16 else decode(c)
@@ -121,17 +128,14 @@ def _floating(product: Product, depth: int, factors: Factors, c: Value) -> Value
 
 
 def _dot(product: Product, depth: int, factors: Factors, c: Value) -> Value:
-    def step(k: Value, total: Value) -> list[Value]:
-        (a,), (b,) = factors(k)
-        if a.type is F64:
-            return [multiply_add(a, b, total, product.mode)]
-        return [total + (intrinsic("ctpop", LOGIC[product.mode](a, b)) if product.mode in LOGIC else a * b)]
+    def add_integer(a: Value, b: Value, total: Value) -> Value:
+        return total + (intrinsic("ctpop", LOGIC[product.mode](a, b)) if product.mode in LOGIC else a * b)
 
     if c.type is F64:
-        return fold(range(depth), step, c)[0]
+        return _chain(depth, factors, c, lambda a, b, total: multiply_add(a, b, total, product.mode))
     if c.type is not S32:
         return _floating(product, depth, factors, c)
-    (total,) = fold(range(depth), step, constant(S32, 0))
+    total = _chain(depth, factors, constant(S32, 0), add_integer)
     return intrinsic("sadd.sat", total, c) if product.mode == "satfinite" else total + c
 
 

@@ -104,7 +104,8 @@ def bulk_copy(
 
 
 @instruction(
-    f"cp.async.bulk.shared::cluster.{{origin}}.{_COMPLETION}.multicast::cluster{{.L2::cache_hint}} {_TO_SHARED}, blocks:b16, _policy:b64?",
+    f"cp.async.bulk.shared::cluster.{{origin}}.{_COMPLETION}.multicast::cluster{{.L2::cache_hint}} "
+    f"{_TO_SHARED}, blocks:b16, _policy:b64?",
     origin=("global",),
 )
 def multicast(
@@ -128,7 +129,8 @@ _REDUCED = {"operation": atomic.REDUCTIONS, "type": ("s32", "u32", "s64", "u64",
     **_REDUCED,
 )
 @instruction(
-    f"cp.reduce.async.bulk.global.shared::cta.bulk_group{{.L2::cache_hint}}.{{operation}}{{.noftz}}.{{type}} {_TO_GLOBAL}, _policy:b64?",
+    f"cp.reduce.async.bulk.global.shared::cta.bulk_group{{.L2::cache_hint}}.{{operation}}{{.noftz}}.{{type}} "
+    f"{_TO_GLOBAL}, _policy:b64?",
     operation=atomic.REDUCTIONS,
     type=tuple(type for type in atomic.REDUCED_TYPES if type not in HALVES[1::2]),
 )

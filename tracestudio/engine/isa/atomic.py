@@ -7,12 +7,13 @@ from functools import partial
 
 from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, select
+from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import half
 from tracestudio.engine.isa.bits import LOGIC
 from tracestudio.engine.isa.groups import HALVES, SCOPES, SHARED, elements
 from tracestudio.engine.isa.movement import check_cache_hint, in_window
-from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, magnitude, zero_where
+from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, magnitude, raw, zero_where
 from tracestudio.ptx.types import F32, Type
 from tracestudio.trace.columns import SHARED_WINDOW, Space
 
@@ -37,14 +38,18 @@ REDUCED_TYPES = ("b32", "b64", "u32", "u64", "s32", "s64", "f32", "f64", *HALVES
 _PLACES = {"scope": SCOPES, "space": ("global", *SHARED)}
 _ORDERS = ("relaxed", "release", "acquire", "acq_rel")
 _FORM = "{.order}{.scope}{.space}.{operation}{.noftz}{.L2::cache_hint}{.vector}.{type}"
+_BEYOND_SUBNORMALS = 2.0**-96  # no subnormal operand changes a sum this large
 _VECTORS = ("v2", "v4", "v8")
 
 
-def _add_single(old: Value, b: Value, smallest: Value) -> Value:
+def _add_single(warp: Warp, old: Value, b: Value, smallest: Value) -> Value:
     def flush(a: Value) -> Value:
         return zero_where(magnitude(a) < smallest, a)
 
-    return flush(flush(old) + flush(b))
+    total = warp.variable(raw(old + b), varying=False)
+    with warp.when(~(magnitude(total.get()) > _BEYOND_SUBNORMALS), likely=False):
+        total.set(flush(flush(old) + flush(b)))
+    return total.get()
 
 
 def update(memory: Memory, a: Address, b: list[Value], operation: str) -> list[Value]:
@@ -55,7 +60,7 @@ def update(memory: Memory, a: Address, b: list[Value], operation: str) -> list[V
     if type.kind == "x":
         apply = partial(half.arithmetic if operation == "add" else half.extreme, operation=operation)
     elif type is F32 and a.space != Space.SHARED:  # subnormals are flushed in global memory alone
-        apply, smallest = _add_single, constant(F32, SMALLEST_NORMAL[F32])
+        apply, smallest = partial(_add_single, memory.warp), constant(F32, SMALLEST_NORMAL[F32])
         extra = [smallest if a.space == Space.GLOBAL else select(in_window(a.value, SHARED_WINDOW), 0, smallest)]
 
     def each(*values: Value) -> list[Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 
 from tracestudio.engine.codegen.value import Value, constant, intrinsic, minimum, pack, select
-from tracestudio.engine.definition import instruction, require
+from tracestudio.engine.definition import instruction
 from tracestudio.engine.isa.groups import BITS, INTEGERS
 from tracestudio.ptx.types import S32, U8, U32, U64
 
@@ -56,8 +56,6 @@ def cnot(a: Value) -> Value:
 
 @instruction("lop3.{type} d, a, b, c, #table", type=("b32",))
 def lop3(a: Value, b: Value, c: Value, table: int) -> Value:
-    require(table <= 0xFF, "the table has 8 bits")
-
     def evaluate(inputs: list[Value], rows: int) -> Value:
         if not inputs:
             return a.like(-(rows & 1))

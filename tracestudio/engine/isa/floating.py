@@ -24,7 +24,7 @@ from tracestudio.engine.isa.rounding import (
     square_root,
     zero_where,
 )
-from tracestudio.ptx.types import F32, F64
+from tracestudio.ptx.types import F64
 
 _SINGLE = {"rounding": ROUNDINGS, "type": ("f32",)}
 _DOUBLE = {"rounding": ROUNDINGS, "type": ("f64",)}
@@ -33,9 +33,10 @@ _DOUBLE = {"rounding": ROUNDINGS, "type": ("f64",)}
 def _flushed(compute: Callable[[float], Value], ftz: bool) -> Value:
     """`compute(scale)` gives the result times `scale`.
 
-    A result is flushed if it is subnormal when rounded to 24 bits, which twice the result shows.
+    A result is flushed if it is subnormal when rounded to full precision, which twice the result shows.
     """
-    return zero_where(magnitude(compute(2)) < 2 * SMALLEST_NORMAL[F32], compute(1)) if ftz else compute(1)
+    result = compute(1)
+    return zero_where(magnitude(compute(2)) < 2 * SMALLEST_NORMAL[result.type], result) if ftz else result
 
 
 def _times(a: Value, scale: float) -> Value:
@@ -74,8 +75,7 @@ def div(a: Value, b: Value, rounding: str, ftz: bool = False) -> Value:
     return _flushed(lambda scale: divide(_times(a, scale), b, rounding), ftz)
 
 
-@instruction("rcp.{rounding}{.ftz}.{type} d, a", **_SINGLE)
-@instruction("rcp.{rounding}.{type} d, a", **_DOUBLE)
+@instruction("rcp.{rounding}{.ftz}.{type} d, a", rounding=ROUNDINGS, type=FLOATS)
 def rcp(a: Value, rounding: str, ftz: bool = False) -> Value:
     return div(a.like(1), a, rounding, ftz)
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, pack, select, split
-from tracestudio.engine.isa.rounding import bits, is_nan, magnitude, raw
-from tracestudio.ptx.types import F32, F64, S32, TYPES, U32, Type
+from tracestudio.engine.codegen import loader
+from tracestudio.engine.codegen.affine import Shape
+from tracestudio.engine.codegen.builder import current
+from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, pack, select, split, vector_of
+from tracestudio.engine.isa.rounding import bits, is_nan, magnitude, raw, zero_where
+from tracestudio.ptx.types import F16, F32, F64, S32, TYPES, U32, Type
 
 
 class Format(NamedTuple):
@@ -63,11 +66,28 @@ def elementwise(function: Callable[..., Value], *operands: Value) -> Value:
     return results[0] if len(results) == 1 else pack(results, operands[0].type)
 
 
+def _converts_halves() -> bool:
+    """On other CPUs LLVM would call a library."""
+    return "+f16c" in loader._cpu()[1].split(",")
+
+
+def _convert(operation: str, a: Value, to: Type) -> Value:
+    """Between f32 and the bits of an f16, with the CPU's own instruction."""
+    ir, a = current(), a.plain()
+    half, result = "half" if a.shape else vector_of("half"), Value(to, "", a.shape and Shape())
+    first, second = ("bitcast", operation) if to is F32 else (operation, "bitcast")
+    result.ref = ir.value(f"{second} {half} {ir.value(f'{first} {a} to {half}')} to {result.llvm_type}")
+    return result
+
+
 def decode(a: Value, ftz: bool = False) -> Value:
     """A narrow number as an f32, which holds it exactly. f32 and f64 pass through."""
     if a.type.is_float:
         return a
     format, word = FORMATS[a.type.name], a.view(a.type.unsigned).to(U32)
+    if a.type is F16 and _converts_halves():
+        number = _convert("fpext", a, F32)
+        return zero_where(magnitude(number) < 2.0**-14, number) if ftz else number
     if a.type.name == "tf32":
         return (word & ~0x1FFF).view(F32)
     size = (word & format.nan).view(S32)
@@ -83,6 +103,8 @@ def decode(a: Value, ftz: bool = False) -> Value:
 
 def encode(a: Value, type: Type, rounding: str | None = "rn", satfinite: bool = False) -> Value:
     """Round an f32 or f64 to a narrow format. NaN becomes all ones but the sign."""
+    if (a.type, type, rounding, satfinite) == (F32, F16, "rn", False) and _converts_halves():
+        return select(is_nan(a), FORMATS["f16"].nan, _convert("fptrunc", a, F16))
     source, format, word = FORMATS[a.type.name], FORMATS[type.name], bits(a).view(a.type.signed)
     size, negative, one = word & source.nan, word < 0, constant(word.type, 1)
     dropped = word.like(source.fraction_bits - format.fraction_bits)

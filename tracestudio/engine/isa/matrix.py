@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tracestudio.engine.codegen.lanes import per_lane
 from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Value, constant, pack, split
@@ -32,7 +34,7 @@ _FACTORS = tuple(type for family in _FAMILIES for type in family[0])
 _SUMS = ("f16", "f32", "f64", "s32")
 _ORDERS = ("row", "col")
 _SPACES = ("global", "shared", "shared::cta")
-_CHOICES = {
+_CHOICES: dict[str, Any] = {
     "a_order": _ORDERS,
     "b_order": _ORDERS,
     "to": _SUMS,
@@ -107,7 +109,7 @@ def mma(
         factors = fragments.left_factor(m, k if e is None else k // 2, run), fragments.right_factor(n, k, run)
         layouts, block = (*factors, fragments.accumulator(m, n), fragments.accumulator(m, n)), 16
     operands = (Operand(str(type), layout) for type, layout in zip((left, right, addend, to), layouts, strict=True))
-    return _run(warp, Product(*operands, mode, block, selector), a, b, c, *([] if e is None else [e]))
+    return _run(warp, Product._make((*operands, mode, block, selector)), a, b, c, *([] if e is None else [e]))
 
 
 def _fragment(matrix: str, shape: str, type: Type | str) -> Operand:
@@ -134,7 +136,8 @@ def wmma(
     require(left == right, "the factors need one type")
     require(width_of(left) >= 8 or (a_order, b_order) == ("row", "col"), f".{left} needs .row.col")
     operands = [_fragment(matrix, shape, type) for matrix, type in zip("abcd", (left, right, addend, to), strict=True)]
-    product = Product(*operands, _mode(left, satfinite, logic, popc, rounding), 4 if str(left) == "tf32" else 16)
+    mode, block = _mode(left, satfinite, logic, popc, rounding), 4 if str(left) == "tf32" else 16
+    product = Product._make((*operands, mode, block, None))
     a, b = a[: len(a) // _copies("a", product.a)], b[: len(b) // _copies("b", product.b)]
     return _run(warp, product, a, b, c)
 
@@ -164,7 +167,12 @@ def _pieces(
     return operand, U32.resized(run * width), [address(places) for places in layout[::run]]
 
 
-_TRANSFER = {"order": _ORDERS, "shape": _shapes(_WMMA), "space": _SPACES, "register": lambda type: register_of(type)}
+_TRANSFER: dict[str, Any] = {
+    "order": _ORDERS,
+    "shape": _shapes(_WMMA),
+    "space": _SPACES,
+    "register": lambda type: register_of(type),
+}
 _PLACEMENT = "{matrix}.sync{.aligned}.{order}.{shape}{.space}.{type}"
 
 

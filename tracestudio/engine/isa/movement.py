@@ -61,12 +61,21 @@ def check_cache_hint(hint: bool, policy: Value | None, space: str | None) -> Non
     require(not hint or space in (None, "global"), ".L2::cache_hint needs global memory")
 
 
-def _check_order(order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None) -> None:
+def _check_qualifiers(
+    space: str | None, order: str | None, scope: str | None, mmio: bool, cache: str | None, priority: str | None
+) -> None:
+    require(
+        not priority or (space in (None, "global") and order != "volatile"),
+        f".{priority} needs global memory that is not volatile",
+    )
+    require(not scope or space in (None, "global", *SHARED), f".{order} needs global or shared memory")
     require(
         (order in ("relaxed", "acquire", "release")) == bool(scope), "a scope goes with .relaxed, .acquire or .release"
     )
     require(not mmio or (order, scope) == ("relaxed", "sys"), ".mmio needs .relaxed.sys")
-    require(not cache or (order in (None, "weak") and not l1), f".{cache} goes with no ordering or eviction priority")
+    require(
+        not cache or (order in (None, "weak") and not priority), f".{cache} goes with no ordering or eviction priority"
+    )
 
 
 @instruction(
@@ -79,11 +88,14 @@ def _check_order(order: str | None, scope: str | None, mmio: bool, cache: str | 
 )
 def ld(
     memory: Memory, a: Address, policy: Value | None, type: Type, vector: str | None, space: str | None,
-    order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None, nc: bool, L2_cache_hint: bool,
+    order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None, nc: bool, prefetch: str | None,
+    L2_cache_hint: bool,
 ) -> list[Value]:  # fmt: skip
-    _check_order(order, scope, mmio, cache, l1)
+    _check_qualifiers(space, order, scope, mmio, cache, l1)
     check_cache_hint(L2_cache_hint, policy, space)
+    require(not prefetch or space in (None, "global"), f".{prefetch} needs global memory")
     require(not nc or (space == "global" and not order), ".nc needs .global and no ordering")
+    require(not nc or cache not in ("lu", "cv"), f".nc does not go with .{cache}")
     return memory.load(a, type, elements(vector))
 
 
@@ -103,7 +115,7 @@ def st(
     memory: Memory, a: Address, b: list[Value], policy: Value | None, vector: str | None, space: str | None,
     order: str | None, scope: str | None, mmio: bool, cache: str | None, l1: str | None, L2_cache_hint: bool,
 ) -> None:  # fmt: skip
-    _check_order(order, scope, mmio, cache, l1)
+    _check_qualifiers(space, order, scope, mmio, cache, l1)
     check_cache_hint(L2_cache_hint, policy, space)
     require(len(b) == elements(vector), f"it has {len(b)} values where {elements(vector)} are needed")
     memory.store(a, b)
