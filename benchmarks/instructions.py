@@ -18,7 +18,8 @@ KERNEL = """.version 9.0
 .shared .align 16 .b8 tile[512];
 ld.param.u64 at, [data]; ld.param.u64 image, [texture]; ld.param.u32 left, [rounds];
 mov.u32 r0, %tid.x; mad.wide.u32 at, r0, 16, at; mov.u32 place, tile; mad.lo.u32 place, r0, 16, place;
-ld.global.v4.f32 {f0, f1, f2, f3}, [at]; ld.global.v4.b32 {r1, r2, r3, r4}, [at]; cvt.f64.f32 d0, f0; cvt.f64.f32 d1, f1;
+ld.global.v4.f32 {f0, f1, f2, f3}, [at]; ld.global.v4.b32 {r1, r2, r3, r4}, [at];
+cvt.f64.f32 d0, f0; cvt.f64.f32 d1, f1;
 again: FORM;
 sub.u32 left, left, 1; setp.ne.u32 p, left, 0; @p bra again;
 st.global.v4.f32 [at], {f0, f1, f2, f3}; st.global.v2.b32 [at], {r1, r2}; st.global.f64 [at], d0;

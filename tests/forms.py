@@ -136,7 +136,7 @@ def outputs(form):
 
 
 def kernel(forms):
-    """The PTX of the kernel `apply(inputs, results, table)`, and its three arrays. Form i stands alone on line i + 2."""
+    """The PTX of the kernel `apply(inputs, results, table)`, and its three arrays. Form i stands on line i + 2."""
     sources = sorted({m.groups() for form in forms for m in _REGISTER.finditer(form) if not m[1].startswith("out")})
     head = [
         ".version 9.0 .target sm_90 .address_size 64",

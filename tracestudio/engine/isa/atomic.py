@@ -12,7 +12,7 @@ from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import half
 from tracestudio.engine.isa.bits import LOGIC
 from tracestudio.engine.isa.groups import HALVES, SCOPES, SHARED, elements
-from tracestudio.engine.isa.movement import check_cache_hint, in_window
+from tracestudio.engine.isa.movement import PRIORITIES, check_cache_hint, in_window
 from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, magnitude, raw, zero_where
 from tracestudio.ptx.types import F32, Type
 from tracestudio.trace.columns import SHARED_WINDOW, Space
@@ -35,9 +35,9 @@ _TYPES = {
 }
 REDUCTIONS = ("and", "or", "xor", "add", "min", "max", "inc", "dec")
 REDUCED_TYPES = ("b32", "b64", "u32", "u64", "s32", "s64", "f32", "f64", *HALVES)
-_PLACES = {"scope": SCOPES, "space": ("global", *SHARED)}
+_PLACES = {"scope": SCOPES, "space": ("global", *SHARED), **PRIORITIES}
 _ORDERS = ("relaxed", "release", "acquire", "acq_rel")
-_FORM = "{.order}{.scope}{.space}.{operation}{.noftz}{.L2::cache_hint}{.vector}.{type}"
+_FORM = "{.order}{.scope}{.space}.{operation}{.noftz}{.l1}{.l2}{.L2::cache_hint}{.vector}.{type}"
 _BEYOND_SUBNORMALS = 2.0**-96  # no subnormal operand changes a sum this large
 _VECTORS = ("v2", "v4", "v8")
 

@@ -22,12 +22,11 @@ PREFETCH_SIZES = ("L2::64B", "L2::128B", "L2::256B")
 # Threads run one at a time against one memory, so every ordering holds and no cache hint changes a result.
 _QUALIFIERS = "{.order}{.mmio}{.scope}{.space}{.cache}{.l1}{.l2}{.L2::cache_hint}{.vector}.{type}"
 _DATA = {"vector": ("v2", "v4", "v8"), "type": (*BYTES, *WORDS, "b128")}
-_CHOICES = {
-    "scope": SCOPES,
+PRIORITIES = {
     "l1": tuple(f"L1::{priority}" for priority in _EVICTION),
     "l2": tuple(f"L2::{priority}" for priority in _EVICTION[:3]),
-    **_DATA,
 }
+_CHOICES = {"scope": SCOPES, **PRIORITIES, **_DATA}
 
 
 @instruction("mov.{type} d, a", type=("pred", *WORDS, "b128"))
