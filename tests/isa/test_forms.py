@@ -15,7 +15,8 @@ def _batches():
     by_opcode = defaultdict(dict)
     for line in (CORPUS / "forms.txt").read_text().splitlines():
         digest, _, form = line.partition(" ")
-        by_opcode[form.partition(".")[0] or "sequence"][form] = digest
+        group = "reserved" if "%reserved" in form else form.partition(".")[0] or "sequence"
+        by_opcode[group][form] = digest
     return by_opcode
 
 
