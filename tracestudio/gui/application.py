@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -47,6 +48,13 @@ def _collect_garbage() -> None:
         gc.collect(2 if older > 20 and not Task.running else 1)
 
 
+def _warm_up() -> None:
+    """While the user chooses what to open, import what the first run would otherwise wait for."""
+    task = Task(lambda progress: importlib.import_module("numba"))
+    task.ended.connect(gc.freeze)  # which keeps later collections short
+    task.start()
+
+
 def create_application() -> QApplication:
     application = QApplication.instance() or _start_qt()
     assert isinstance(application, QApplication)
@@ -78,6 +86,7 @@ def run_studio(path: Path | None) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: application.exit(128 + number))
     window.show()
+    QTimer.singleShot(1000, _warm_up)
     if path:
         QTimer.singleShot(0, lambda: window.open_path(path))
     status = application.exec()

@@ -10,11 +10,12 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QColor, QPixmap, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from tracestudio.gui import formatting, theme
-from tracestudio.gui.widgets import column, label, row, tip
+from tracestudio.gui.pages.page import Tiles
+from tracestudio.gui.widgets import column, label, panel, row, tip
 from tracestudio.trace import wording
 from tracestudio.trace.results import Heatmap, Series
 
@@ -83,7 +84,6 @@ def _named_bars(series: Series, colors: theme.Palette) -> Plot:
     plot.getAxis("left").setTicks([[(place, str(name)[:32]) for place, name in enumerate(series.x)]])
     plot.getAxis("left").setStyle(tickLength=0, hideOverlappingLabels=False)
     plot.invertY()
-    plot.setMinimumHeight(min(50 + (plot.fontMetrics().height() + 2) * len(places), 900))
     plot.explain_points(lambda x, y: _describe(series, round(y)) if 0 <= round(y) < len(places) else "")
     return plot
 
@@ -120,14 +120,14 @@ def _curves(series: Series, colors: theme.Palette, zoomable: bool) -> Plot:
     return plot
 
 
-def _legend(names: list[str], colors: theme.Palette) -> Any:
-    parts: list[QWidget] = []
+def _legend(names: list[str], colors: theme.Palette) -> QWidget:
+    entries = []
     for index, name in enumerate(names):
-        parts += [swatch := QWidget(), label(f"{name}  ", "muted")]
-        swatch.setFixedSize(9, 9)
-        swatch.setStyleSheet(f"background: {colors.category(index)}; border-radius: 2px")
-        parts[-1].setMinimumWidth(1)
-    return row(*parts, None, spacing=4)
+        mark, swatch = label(), QPixmap(9, 9)
+        swatch.fill(QColor(colors.category(index)))
+        mark.setPixmap(swatch)
+        entries.append(panel(row(mark, label(name[:40], "muted"), None, spacing=4)))
+    return Tiles(entries, max(each.sizeHint().width() for each in entries), balanced=False, spacing=2)
 
 
 def series_chart(series: Series, colors: theme.Palette, zoomable: bool = False) -> QWidget:

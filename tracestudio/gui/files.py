@@ -29,6 +29,7 @@ _OPENABLE = (
 )
 TRACES = "Traces (*.tstrace)"
 _SECONDS_WORTH_SAVING = 10  # a quicker run is simply made again
+_INSTRUCTIONS_WORTH_SAVING = 20_000_000
 
 
 class Files(QObject):
@@ -75,16 +76,18 @@ class Files(QObject):
         if self._opening:
             self._opening.cancel()
         self._opening = task = self.studio.start(f"Opening {path.name}", work)
-        task.succeeded.connect(lambda opened: task is self._opening and self._show(*opened))
+        task.succeeded.connect(lambda opened: self._show(*opened) if task is self._opening else None)
 
     def _show(self, path: Path, opened: Any) -> None:
         studio, is_trace = self.studio, not hasattr(opened, "source")
         self.runner.abandon()
         self.trace_path, self._opening = path if is_trace else None, None
         studio.job = studio.outcome = studio.console = None
+        studio.show_trace(None)
         self.project.open(None if is_trace else opened, path if path.suffix.lower() == ".toml" else None)
-        studio.show_trace(opened if is_trace else None)
-        if not is_trace:
+        if is_trace:
+            studio.show_trace(opened)
+        else:
             studio.view_requested.emit("launch")
         is_example = path.is_relative_to(RESOURCES)
         studio.view_requested.emit("overview" if is_trace or is_example else "source")
@@ -100,6 +103,14 @@ class Files(QObject):
             task = self.studio.start("Opening", lambda progress: tracestudio.open(path), self.studio.set_baseline)
             task.succeeded.connect(lambda trace: self.studio.view_requested.emit("compare"))
 
+    def _trace_is_precious(self) -> bool:
+        outcome = self.studio.outcome
+        if not outcome or self.trace_path or self.runner.seconds < _SECONDS_WORTH_SAVING:
+            return False
+        # A small run is slow only the first time, while the engine is compiled.
+        launches = outcome.trace.launches
+        return len(launches) > 100 or sum(each.warp_instructions for each in launches) > _INSTRUCTIONS_WORTH_SAVING
+
     def may_discard(self) -> bool:
         project = self.project
         edited = ["the source"] * project.source_modified + ["the launch form"] * project.forms_modified
@@ -113,7 +124,7 @@ class Files(QObject):
             )
             if not answer or (answer == "Save" and not self.save()):
                 return False
-        if self.studio.outcome and not self.trace_path and self.runner.seconds > _SECONDS_WORTH_SAVING:
+        if self._trace_is_precious():
             detail = f"The trace took {self.runner.seconds:.0f} s to make."
             answer = ask(self.window, "Save the trace first?", detail, "Save…", "Discard")
             if answer == "Save…":

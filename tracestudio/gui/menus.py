@@ -60,10 +60,3 @@ MENUS: dict[str, tuple[Command | str | None, ...]] = {
 COMMANDS = [entry for entries in MENUS.values() for entry in entries if isinstance(entry, Command)]
 TOOLBAR = ("open", "save", "export", None, "run", "stop", "debug", None, "go_back", "go_forward")
 LABELLED_IN_TOOLBAR = ("open", "save", "export", "run", "stop", "debug")
-OTHER_KEYS = {
-    "Ctrl+1 … Ctrl+0": "Go to a tab",
-    "Ctrl+F": "Find in the source",
-    "Wheel, W and S": "Zoom the timeline, divergence and memory views",
-    "Drag, A and D": "Pan them",
-    "F": "Fit them to the window",
-}

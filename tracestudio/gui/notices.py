@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDockWidget, QFrame, QProgressBar, QStatusBar, QToolButton
+from PySide6.QtWidgets import QDockWidget, QFrame, QProgressBar, QStatusBar
 
 from tracestudio.errors import KernelError, SourceError
 from tracestudio.gui import formatting
 from tracestudio.gui.forms.fields import tool
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Task, explain
-from tracestudio.gui.widgets import button, label, row, set_role, tip
+from tracestudio.gui.widgets import button, label, row, set_role, tip, toggle
 
 _BANNER_LINES = 6
 
@@ -82,7 +82,7 @@ class StatusBar(QStatusBar):
             dock.setVisible(on)
             dock.raise_()
 
-        switch = QToolButton(text=dock.windowTitle(), checkable=True)
+        switch = toggle(dock.windowTitle())
         switch.clicked.connect(turn)
         dock.visibilityChanged.connect(switch.setChecked)
         self.addPermanentWidget(switch)

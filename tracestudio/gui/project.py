@@ -132,6 +132,8 @@ class Project(QObject):
         self._surveying.request(work, lambda found: self._accept(found, inputs))
 
     def _accept(self, found: Survey, inputs: object) -> None:
+        if self.survey and not found.module:  # the PTX stays in sight while an edit is half typed
+            found.code = self.survey.code
         self.survey, self._compiled_from = found, inputs
         untouched = not self.path and not self.forms_modified
         if self._fit(found):

@@ -41,6 +41,7 @@ def apply(application: QApplication, colors: Palette) -> None:
         palette.setColor(role, QColor(color))
     for role in (_Role.WindowText, _Role.Text, _Role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, role, QColor(disabled))
+    application.setStyleSheet("")  # replacing a sheet restyles each widget once for every ancestor
     application.setPalette(palette)
     size = application.font().pointSizeF()
     sheet = string.Template((RESOURCES / "style.qss").read_text(encoding="utf-8").partition("\n")[2])

@@ -16,15 +16,19 @@ from tracestudio.trace import wording
 
 Index = QModelIndex | QPersistentModelIndex
 Cell = Callable[[int, int], Any]
-_Role = Qt.ItemDataRole
+# Qt asks for seven roles of every cell, and looking its names up each time would take most of the painting.
+_TEXT, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)
+_TIP, _ICON = int(Qt.ItemDataRole.ToolTipRole), int(Qt.ItemDataRole.DecorationRole)
+_LEFT, _RIGHT = (
+    Qt.AlignmentFlag.AlignVCenter | side for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
+)
 _ROOT = QModelIndex()
 _MAX_ROWS = 50_000_000  # Qt's scroll range is 32 bits of pixels
 _MAX_COPIED_CELLS = 1_000_000
 
 
 def _alignment(value: Any) -> Qt.AlignmentFlag:
-    is_number = isinstance(value, int | float | np.number)
-    return Qt.AlignmentFlag.AlignVCenter | (Qt.AlignmentFlag.AlignRight if is_number else Qt.AlignmentFlag.AlignLeft)
+    return _RIGHT if isinstance(value, int | float | np.number) else _LEFT
 
 
 class _Rows(QAbstractTableModel):
@@ -40,22 +44,22 @@ class _Rows(QAbstractTableModel):
     def columnCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.headings)
 
-    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
-        if role == _Role.DisplayRole:
+    def data(self, index: Index, role: int = _TEXT) -> Any:
+        if role == _TEXT:
             return self.table.text(index.row(), index.column())[:2000]
-        if role == _Role.TextAlignmentRole:
+        if role == _ALIGNMENT:
             return _alignment(self.cell(self.table.source_row(index.row()), index.column()))
-        if role == _Role.ToolTipRole and len(text := self.table.text(index.row(), index.column())) > 20:
+        if role == _TIP and len(text := self.table.text(index.row(), index.column())) > 20:
             return tip(text[:2000])
-        if role == _Role.DecorationRole and self.table.row_icon and index.column() == 0:
+        if role == _ICON and self.table.row_icon and index.column() == 0:
             return self.table.row_icon(self.table.source_row(index.row()))
         return None
 
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _TEXT) -> Any:
         across = orientation == Qt.Orientation.Horizontal
-        if role == _Role.DisplayRole:
+        if role == _TEXT:
             return self.headings[section] if across else self.table.row_name(section)
-        if role == _Role.TextAlignmentRole:
+        if role == _ALIGNMENT:
             return _alignment(self.cell(0, section) if across and self.count else 0)
         return None
 

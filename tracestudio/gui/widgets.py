@@ -13,8 +13,10 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QScrollArea,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
@@ -57,6 +59,20 @@ def button(text: str, pressed: Callable[[], object], role: str = "") -> QPushBut
     made.setProperty("role", role)
     made.setAutoDefault(False)
     made.clicked.connect(lambda: pressed())
+    return made
+
+
+def toggle(text: str, is_down: bool = False) -> QToolButton:
+    made = QToolButton()
+    made.setText(caption(text))
+    made.setCheckable(True)
+    made.setChecked(is_down)
+    return made
+
+
+def line_edit(name: str, hint: str = "") -> QLineEdit:
+    made = QLineEdit(placeholderText=hint)
+    made.setAccessibleName(name)
     return made
 
 

@@ -116,7 +116,8 @@ class MainWindow(Workspace):
                 bar.widgetForAction(self.commands[name]).setProperty(
                     "toolButtonStyle", Qt.ToolButtonStyle.ToolButtonTextBesideIcon
                 )
-        self.launch_number = QSpinBox(prefix="Launch ", keyboardTracking=False)
+        self.launch_number = QSpinBox(prefix="Launch ")
+        self.launch_number.setKeyboardTracking(False)
         self.launch_number.valueChanged.connect(lambda number: self.studio.select(launch=number))
         self._kernel_name = label(role="strong")
         self._kernel_name.setMinimumWidth(1)
@@ -295,13 +296,19 @@ class MainWindow(Workspace):
 
     def show_keys(self) -> None:
         from tracestudio.gui.tables import DataTable
+        from tracestudio.gui.views.drawing.canvas import HELP
 
         keys = {each.shortcut: self.commands[each.name].iconText() for each in menus.COMMANDS if each.shortcut}
-        keys |= menus.OTHER_KEYS
+        keys |= {
+            each.shortcut().toString(): each.iconText()
+            for each in self.hosts["debugger"].widget.actions()
+            if each.shortcut()
+        }
+        keys |= {"Ctrl+1 … Ctrl+0": "Go to a tab", "Ctrl+F": "Find in the source"}
         table = DataTable()
         table.show_columns({"key": list(keys), "what it does": list(keys.values())}, stretch=1)
-        table.setMinimumSize(520, 480)
-        self._inform("Keys and mouse", table)
+        table.setMinimumSize(520, 360)
+        self._inform("Keys and mouse", table, label("Timeline, Divergence and Memory", "strong"), label(HELP))
 
     def about(self) -> None:
         self._inform(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
 from tracestudio import options
 from tracestudio.api import devices
@@ -15,7 +15,7 @@ from tracestudio.gui.forms.fields import Combo, Slot, require_valid
 from tracestudio.gui.forms.options import OptionsForm
 from tracestudio.gui.project import Project
 from tracestudio.gui.tasks import explain
-from tracestudio.gui.widgets import button, caption, label, row, scrolled
+from tracestudio.gui.widgets import button, caption, label, line_edit, row, scrolled
 from tracestudio.io.launch_file import DEFAULT_DEVICE
 from tracestudio.trace.device import Device
 
@@ -24,7 +24,7 @@ class DeviceEditor(Dialog):
     def __init__(self, parent: QWidget, base: str = DEFAULT_DEVICE, fields: dict[str, Any] | None = None) -> None:
         super().__init__(parent, "Device", "Use this device")
         self.bases, self._forms = Combo("Start from", [], base, self._load), Slot()
-        self.name = QLineEdit(placeholderText="preset name", accessibleName="Preset name")
+        self.name = line_edit("Preset name", "preset name")
         self.delete = button("Delete preset", self._delete)
         top = row(label("Start from", "muted"), self.bases, self.delete, None)
         self.arrange(top, self._forms, extras=(self.name, button("Save as preset", self._save)))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QFileDialog, QWidget
 
 from tracestudio.api.runs import Trace
 from tracestudio.errors import Error
@@ -16,7 +16,7 @@ from tracestudio.gui.forms.fields import Combo, Rows, Slot, tool
 from tracestudio.gui.forms.options import OptionsForm, summary_of, title_of
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tasks import Latest, explain
-from tracestudio.gui.widgets import label
+from tracestudio.gui.widgets import label, line_edit
 from tracestudio.io.macsim.destination import Occupied
 from tracestudio.plugins import registry
 
@@ -43,7 +43,7 @@ class ExportDialog(Dialog):
         formats = {name: title_of(kind) for name, kind in self._exporters.items()}
         formats |= _PICTURES if hasattr(view, "save_picture") else {}
         first = "macsim" if "macsim" in formats else next(iter(formats))
-        self.formats, self.path = Combo("Format", formats, first, self._choose), QLineEdit(accessibleName="Save to")
+        self.formats, self.path = Combo("Format", formats, first, self._choose), line_edit("Save to")
         self.estimate, self._options, self._estimating = label(role="strong", wrap=True), Slot(), Latest(self)
         self._estimating.failed.connect(lambda error: self.estimate.setText(explain(error)))
         self.finished.connect(self._estimating.cancel)

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QF
 
 from tracestudio.errors import Error
 from tracestudio.gui import formatting, style
-from tracestudio.gui.widgets import Item, caption, column, label, row, set_role, tip
+from tracestudio.gui.widgets import Item, caption, column, label, row, set_role, tip, toggle
 
 Store = Callable[[Any], object]
 
@@ -108,7 +108,8 @@ class Combo(QComboBox):
 
 
 def switch(text: str, on: bool, store: Store, help: str = "") -> QCheckBox:
-    box = QCheckBox(caption(text), checked=on)
+    box = QCheckBox(caption(text))
+    box.setChecked(on)
     box.setAccessibleName(text)
     box.setToolTip(tip(help))
     box.setMinimumWidth(60)
@@ -181,7 +182,7 @@ class Section(QFrame):
         self.setProperty("role", "section")
         self.body, self.summary = Slot(), label(role="muted")
         self.summary.setMinimumWidth(1)
-        self.header = QToolButton(text=title, checkable=True, checked=is_open)
+        self.header = toggle(title, is_open)
         self.header.setProperty("role", "section")
         self.header.setIconSize(QSize(12, 12))
         self.header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)

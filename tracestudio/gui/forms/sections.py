@@ -100,11 +100,19 @@ class DeviceSection(Section):
 
 
 def generators_section(project: Project, job: LaunchFile) -> Section:
-    section, form = Section("Generators", False), GeneratorsForm(job.generators)
-    form.changed.connect(project.changed)
-    form.changed.connect(lambda: section.summary.setText(f"{len(job.generators)} on"))
-    section.summary.setText(f"{len(job.generators)} on")
-    section.body.fill(form)
+    section = Section("Generators", False)
+
+    def summarise() -> None:
+        section.summary.setText(f"{len(job.generators)} on")
+
+    def build() -> None:
+        if not section.body.content:
+            section.body.fill(form := GeneratorsForm(job.generators))
+            form.changed.connect(project.changed)
+            form.changed.connect(summarise)
+
+    section.header.toggled.connect(build)
+    summarise()
     return section
 
 

@@ -76,7 +76,8 @@ class BuffersPage(Page):
             functools.partial(self._choose, "type"),
         )
         self.forms = Combo("Show as", ["Table", "Plot", "Image"], "Table", functools.partial(self._choose, "form"))
-        self.columns = QSpinBox(minimum=1, maximum=1 << 16, suffix=" columns", keyboardTracking=False)
+        self.columns = QSpinBox(minimum=1, maximum=1 << 16, suffix=" columns")
+        self.columns.setKeyboardTracking(False)
         self.columns.valueChanged.connect(self._show)
         self.statistics, self._body, self.table = label(role="muted"), Slot(), DataTable()
         self._summing, self._drawing = Latest(self), Latest(self)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tracestudio.api.runs import Trace
 from tracestudio.gui import formatting, style
 from tracestudio.gui.pages.page import Page
@@ -50,7 +52,7 @@ class FindingsPage(Page):
             self.say("No findings", "To look for races and uninitialised reads, turn on the checks generator.")
             return
         findings = [finding for _, finding in found]
-        columns = {
+        columns: dict[str, Sequence[object]] = {
             "kind": [formatting.heading(each.kind) for each in findings],
             "line": [place_text(each.file, each.line) for each in findings],
             "message": [each.message for each in findings],

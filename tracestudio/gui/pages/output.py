@@ -24,7 +24,9 @@ Authors = list[tuple[int, Printed]]  # for each line, the launch and the call th
 
 
 def _kernel_lines(trace: Trace, progress: Progress) -> tuple[list[str], Authors]:
-    lines, authors, is_open = [], [], False
+    lines: list[str] = []
+    authors: Authors = []
+    is_open = False
     for index, launch in enumerate(trace.launches):
         for call in launch.printed:
             progress("Reading the output", None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from tracestudio.api.runs import Trace
@@ -62,12 +61,9 @@ class Overview(Page):
         self._launches_card = card("Launches", self.launches)
         self._content = scrolled(panel(column(self._launches_card, self._details, None, margin=14, spacing=12)))
         self._listed: Trace | None = None
-        # Charts take a while to build, so each waits for its own turn of the event loop.
-        self._charts, self._pending = QTimer(self, interval=0), list[tuple[Slot, Any]]()
-        self._charts.timeout.connect(self._add_chart)
 
     def fill(self) -> None:
-        trace, launch, self._pending = self.studio.trace, self.studio.launch, []
+        trace, launch = self.studio.trace, self.studio.launch
         if not (trace and launch):
             self._listed = None
             self.launches.show_columns({})
@@ -81,7 +77,6 @@ class Overview(Page):
         self.launches.selectRow(self.studio.selection.launch)
         self._details.fill(*self._header(trace, launch), *self._cards(launch), spacing=10)
         self.show_content(self._content)
-        self._charts.start()
 
     def _list_launches(self, trace: Trace) -> None:
         def cell(index: int, place: int) -> Any:
@@ -117,9 +112,8 @@ class Overview(Page):
         if measures := {key: each for key, each in heat.measures(launch).items() if key in heat.USUAL_COLUMNS}:
             cards.append(rendering.lines_card("Busiest lines", measures, launch, studio, 6))
         results = [launch.results[name] for name in _CHARTS if name in launch.results]
-        self._pending = [(Slot(), result.series[0]) for result in results if result.series]
-        if self._pending:
-            cards.append(Tiles([slot for slot, _ in self._pending], 300))
+        if drawn := [rendering.chart_card(result.series[0], studio) for result in results if result.series]:
+            cards.append(Tiles(drawn, 300))
         if not launch.results:
             analyse = button("Analyse…", lambda: studio.command_requested.emit("analyse"), "primary")
             advice_text = label(
@@ -127,10 +121,3 @@ class Overview(Page):
             )
             cards.append(card("No generator has run", advice_text, row(analyse, None)))
         return cards
-
-    def _add_chart(self) -> None:
-        if self._pending:
-            slot, series = self._pending.pop(0)
-            slot.fill(rendering.chart_card(series, self.studio))
-        else:
-            self._charts.stop()

@@ -101,13 +101,14 @@ class Choice(QFrame):
 class Tiles(QWidget):
     """Widgets in as many equal columns as there is room for. `balanced` ones fill their rows evenly."""
 
-    def __init__(self, tiles: Sequence[QWidget], least_width: int, balanced: bool = True) -> None:
+    def __init__(self, tiles: Sequence[QWidget], least_width: int, balanced: bool = True, spacing: int = 10) -> None:
         super().__init__()
         self.tiles, self._least_width, self._columns = tiles, least_width, 0
         self._balanced = balanced
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setSpacing(10)
+        self._grid.setHorizontalSpacing(10)
+        self._grid.setVerticalSpacing(spacing)
         self.setMinimumWidth(least_width)
         self._arrange(900)
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import ClassVar
 
-from PySide6.QtCore import Qt
+import numpy as np
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from tracestudio.gui import charts, formatting, style
@@ -13,6 +18,7 @@ from tracestudio.gui.pages.page import Tiles, card
 from tracestudio.gui.source import heat
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.tables import DataTable
+from tracestudio.gui.theme import Palette
 from tracestudio.gui.widgets import button, column, label, row
 from tracestudio.trace import wording
 from tracestudio.trace.findings import Finding
@@ -63,8 +69,8 @@ def findings_card(title: str, findings: Sequence[Finding], studio: Studio) -> QW
         grid.addWidget(mark, index, 0, top)
         if finding.line:
             jump = button(
-                place_text(finding.file, finding.line), lambda each=finding: studio.show_finding(each), "link"
-            )  # type: ignore[misc]
+                place_text(finding.file, finding.line), functools.partial(studio.show_finding, finding), "link"
+            )
             grid.addWidget(jump, index, 1, top)
         grid.addWidget(label(formatting.heading(finding.message), wrap=True), index, 2, top)
     if more := max(len(findings) - _MOST_FINDINGS, 0):
@@ -93,11 +99,37 @@ def table_card(table: Table, studio: Studio, most_rows: int = 12) -> QWidget:
     return card(table.title, view if view.rows.count else label("No rows", "muted"), None)
 
 
+class _LateChart(QWidget):
+    """Charts are slow to build, so each waits until it is in sight, and until the window has had a turn."""
+
+    _next_turn: ClassVar[float] = 0
+
+    def __init__(self, data: Series | Heatmap, colors: Palette) -> None:
+        super().__init__()
+        self._data, self._colors, self._is_due = data, colors, False
+        height = 230
+        if isinstance(data, Series):
+            names = len(data.x) * (np.asarray(data.x).dtype.kind in "OUS")
+            height = max(height, 50 + min(names, 50) * (self.fontMetrics().height() + 2)) + 8 * min(len(data.y) - 1, 12)
+        self.setFixedHeight(height)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._is_due:
+            self._is_due = True
+            QTimer.singleShot(0, self, self._build)
+
+    def _build(self) -> None:
+        if time.monotonic() < _LateChart._next_turn:
+            QTimer.singleShot(10, self, self._build)
+            return
+        data, colors = self._data, self._colors
+        chart = charts.series_chart(data, colors) if isinstance(data, Series) else charts.heatmap_chart(data, colors)
+        self.setLayout(column(chart))
+        _LateChart._next_turn = time.monotonic() + 0.03
+
+
 def chart_card(data: Series | Heatmap, studio: Studio) -> QWidget:
-    colors = studio.palette
-    chart = charts.series_chart(data, colors) if isinstance(data, Series) else charts.heatmap_chart(data, colors)
-    chart.setFixedHeight(max(chart.minimumSizeHint().height(), 230))
-    return card(data.title, chart, None)
+    return card(data.title, _LateChart(data, studio.palette), None)
 
 
 def lines_card(title: str, measures: dict[str, PerInstruction], launch: Launch, studio: Studio, most: int) -> QWidget:
@@ -133,7 +165,8 @@ def result_page(result: Result, launch: Launch | None, studio: Studio) -> QWidge
         parts.append(card("Metrics", metrics_list(list(result.metrics.values()))))
     if result.findings:
         parts.append(findings_card("Findings", result.findings, studio))
-    if drawn := [chart_card(each, studio) for each in (*result.series, *result.heatmaps)]:
+    plotted: list[Series | Heatmap] = [*result.series, *result.heatmaps]
+    if drawn := [chart_card(each, studio) for each in plotted]:
         parts.append(Tiles(drawn, 380))
     parts += [table_card(table, studio) for table in result.tables]
     if result.per_instruction and launch:

@@ -215,7 +215,9 @@ class _Margin(QWidget):
         metrics = QFontMetrics(self.small)
         self.numbers_end = left = _MARK_WIDTH + self.pane.fontMetrics().horizontalAdvance("0" * max(digits, 2)) + 8
         self.cells = []
-        for column in sorted(self.pane.columns, key=lambda each: self.pane.is_listing and not each.has_waste):
+        for column in sorted(
+            self.pane.columns, key=lambda each: self.pane.is_listing and each.is_waste - 2 * each.has_waste
+        ):
             width = 8 + max(metrics.horizontalAdvance(word) for word in ("99.9%", *column.label.split()))
             if left + width - self.numbers_end <= room:
                 self.cells.append((column, left, width))

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 import numpy as np
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QSplitter, QStackedWidget, QToolButton
+from PySide6.QtWidgets import QFileDialog, QMenu, QSplitter, QStackedWidget, QToolButton
 
 from tracestudio.errors import SourceError
 from tracestudio.gui import formatting
@@ -19,7 +19,7 @@ from tracestudio.gui.source.heat import PTX
 from tracestudio.gui.source.listing import kernel_listing
 from tracestudio.gui.source.pane import CodePane
 from tracestudio.gui.studio import Studio
-from tracestudio.gui.widgets import EmptyState, button, caption, column, label, panel, row, set_role, tip
+from tracestudio.gui.widgets import EmptyState, button, caption, column, label, line_edit, panel, row, set_role, tip
 from tracestudio.io.text import read_text
 from tracestudio.trace.code import Code
 
@@ -38,13 +38,16 @@ class SourceView(Page):
         self._shown: tuple[object, ...] = ()
         self._graphed: tuple[object, ...] = ()
         self._beside, self._line = "ptx", 0  # the line is one that was chosen and has no instruction
+        self._own_choice: int | None = None  # an instruction of code that is not the trace's
+        self._revealed: tuple[object, ...] = ()
         self._build()
+        studio.project.opened.connect(lambda: setattr(self, "_revealed", ()))
         for pane in (self.source, self.ptx):
             pane.line_chosen.connect(lambda line, pane=pane: self._choose_line(self._place(pane), line))
             pane.margin_clicked.connect(lambda line, pane=pane: self._toggle_breakpoint(pane, line))
             pane.margin_menu_requested.connect(lambda line, at, pane=pane: self._offer_menu(pane, line, at))
         self.source.edited.connect(self._note_edit)
-        self.graph.instruction_chosen.connect(lambda index: studio.select(instruction=index, position=None))
+        self.graph.instruction_chosen.connect(self._select)
         studio.selection_changed.connect(self._follow_instruction)
         studio.line_requested.connect(self._show_line)
 
@@ -52,13 +55,15 @@ class SourceView(Page):
         self.files = Combo("File", [], "", self._show_file)
         self.files.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
         self.beside = Combo("Beside the source", _BESIDE, self._beside, self._show_beside)
-        self._state, self.search = label(role="muted"), QLineEdit(placeholderText="Find", maximumWidth=130)
+        self._state, self.search = label(role="muted"), line_edit("Find", "Find")
+        self.search.setMaximumWidth(130)
         self._state.setMinimumWidth(1)
         self.search.textEdited.connect(lambda: self._find(onwards=False))
         self.search.returnPressed.connect(lambda: self._find(onwards=True))
         QShortcut(QKeySequence.StandardKey.Find, self, lambda: (self.search.setFocus(), self.search.selectAll()))
         self.columns_menu = QMenu(self)
-        self._columns = QToolButton(text="Columns", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self._columns = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self._columns.setText("Columns")
         self._columns.setMenu(self.columns_menu)
         self.missing = EmptyState()
         self._left, self._right = QStackedWidget(), QStackedWidget()
@@ -109,16 +114,17 @@ class SourceView(Page):
             self.say_no_trace("its source, with the cost of each line")
             return
         self.show_content(self._content)
-        self.file = self.file if self.file in files else next(iter(files), "")
+        is_new = bool(code) and self._revealed[:1] != (code and code.kernel,) and not studio.project.source_modified
+        self.file = self.file if self.file in files and not is_new else next(iter(files), "")
         self._files = files
         for pane in (self.source, self.ptx):
             pane.set_colors(studio.palette)
         if code is not earlier:
+            self._own_choice = None
             text, lines = kernel_listing(code) if code else ("", [])
             self.ptx.show_text(text, "listing.ptx", lines=lines)
         self._show_file(self.file)
-        if code and (code is not earlier or studio.marks.instruction is not None):
-            self._reveal_start(code)
+        self._reveal_news()
 
     def _show_file(self, file: str) -> None:
         self.file, text = file, self._text_of(file)
@@ -198,7 +204,7 @@ class SourceView(Page):
 
     @property
     def _instruction(self) -> int | None:
-        index = self.studio.selection.instruction
+        index = self.studio.selection.instruction if self._is_traced else self._own_choice
         return index if self.code and index is not None and 0 <= index < len(self.code.instructions) else None
 
     def _mark_chosen(self) -> None:
@@ -222,15 +228,22 @@ class SourceView(Page):
             if self._graphed != (graphed := (code, function, launch, self.studio.dark)):
                 counts = heat.measures(launch).get("executions") if launch else None
                 self._graphed = graphed
-                self.graph.show_function(code, function, counts and counts.values, self.studio.palette)
+                self.graph.show_function(code, function, counts.values if counts else None, self.studio.palette)
             self.graph.mark(blocks)
 
-    def _reveal_start(self, code: Code) -> None:
-        index = self.studio.marks.instruction if self.studio.marks.code else self._instruction
-        if index is not None:
-            self._reveal(index)
-        elif code.instructions and not self.source.hasFocus() and code.instructions[0].file == self.file:
-            self.source.reveal(code.instructions[0].line, at_top=True)
+    def _reveal_news(self) -> None:
+        """Scroll for another kernel, selection or debugger step, but not when the user types or runs again."""
+        code, marks = self.code, self.studio.marks
+        before, self._revealed = self._revealed, (code.kernel, self._instruction, marks.instruction) if code else ()
+        if not (code and code.instructions) or before == self._revealed:
+            return
+        if marks.code and marks.instruction is not None and before[2:] != (marks.instruction,):
+            self._reveal(marks.instruction)
+        elif self._instruction is not None:
+            self._reveal(self._instruction)
+        elif before[:1] != (code.kernel,) and not self.studio.project.source_modified:
+            first = code.instructions[0]
+            self.source.reveal(first.ptx_line if self._is_ptx(self.file) else first.line, at_top=True)
 
     def _reveal(self, index: int) -> None:
         assert self.code
@@ -243,12 +256,17 @@ class SourceView(Page):
     def _follow_instruction(self) -> None:
         if not self.isVisible():
             self.invalidate()
-            self.code = None
             return
         self._line = 0
-        if (index := self._instruction) is not None:
-            self._reveal(index)
+        self._reveal_news()
         self._mark_chosen()
+
+    def _select(self, index: int) -> None:
+        if self._is_traced:
+            self.studio.select(instruction=index, position=None)
+        else:
+            self._own_choice = index
+            self._follow_instruction()
 
     def _choose_line(self, file: str, line: int) -> None:
         """Select the line's first instruction, or the one that has something to answer for."""
@@ -258,14 +276,14 @@ class SourceView(Page):
         if found and is_current and self._instruction not in found:
             measures = heat.measures(self.studio.launch) if self.studio.launch and self._is_traced else {}
             costs = [measures[key].values for key in ("excess_sectors", "bank_conflicts") if key in measures]
-            self.studio.select(instruction=max(found, key=lambda index: sum(c[index] for c in costs)), position=None)
+            self._select(max(found, key=lambda index: sum(each[index] for each in costs)))
         self._mark_chosen()
 
     def _show_line(self, file: str | None, line: int) -> None:
         if file is None:
             file = self.code.instructions[0].file if self.code and self.code.instructions else self.file
         if file and file != self.file and not (self._is_ptx(file) and file != self._own_file):
-            if self._text_of(file) is None and not self.code and Path(file).is_file():
+            if self._text_of(file) is None and self.studio.project.job and Path(file).is_file():
                 self._located[file] = read_text(Path(file))  # a header in which the compiler found an error
             self._show_file(file)
         pane = self.ptx if self._is_ptx(file) and not (self.file and self._is_ptx(self.file)) else self.source
