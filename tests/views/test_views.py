@@ -22,6 +22,7 @@ from tracestudio.gui.views.divergence import DivergenceView
 from tracestudio.gui.views.inspector import Inspector
 from tracestudio.gui.views.memory import MemoryView
 from tracestudio.gui.views.pictures import VIEWS, export_view
+from tracestudio.gui.views.time_axis import TimeAxis
 from tracestudio.gui.views.timeline import TimelineView
 from tracestudio.trace.launch import Copy
 
@@ -308,3 +309,10 @@ def test_the_command_line_draws_without_a_display(tmp_path):
     words = ["export", "k.tstrace", "--to", "png", "--view", "divergence", "-o", "k.png"]
     subprocess.run([sys.executable, "-m", "tracestudio", *words], cwd=tmp_path, env=bare, check=True)
     assert QImage(str(tmp_path / "k.png")).size().toTuple() == (1600, 900)
+
+
+def test_the_warps_of_a_long_block_are_drawn_from_the_summary(studio, show, settle, monkeypatch):
+    monkeypatch.setattr(TimeAxis, "most_instructions", 1)
+    canvas = show(TimelineView, launch(HALVES, grid=2, block=64)).canvas
+    calm, heat = colors.lane_colors(studio.palette)[[1, colors.level_of(10)]]
+    assert [color_at(canvas, 5.5, row + 0.5) for row in (1, 2, 4, 5)] == [heat, calm, heat, calm]

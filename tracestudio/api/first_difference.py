@@ -101,7 +101,7 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
         for launch in launches
     ]
     places = [_Places(launch, numbers) for launch in launches]
-    same_code, with_values = np.array_equal(*texts), Extra.MEMORY_VALUES in baseline.extras & current.extras
+    same_code, with_values = np.array_equal(texts[0], texts[1]), Extra.MEMORY_VALUES in baseline.extras & current.extras
     streams, position = [(chunk for chunk in launch.chunks if len(chunk.runs)) for launch in launches], 0
     chunks = [next(stream, None) for stream in streams]
     while (old := chunks[0]) and (new := chunks[1]):

@@ -47,11 +47,11 @@ def _describe(index: int, old: Launch, new: Launch, found: Comparison, full: boo
     )
     if changed := [each for each in found.metrics.values() if each.differs]:
         names = [each.title for each in changed]
-        yield from ("", *(f"  {line}" for line in table({"metric": names} | change_columns(changed), len(changed))))
+        yield from ("", *(f"  {line}" for line in table({"metric": names, **change_columns(changed)}, len(changed))))
     for measure, rows in found.lines.items():
         if rows:
-            columns = {measure: [row.place for row in rows]} | change_columns([row.change for row in rows])
-            lines = table(columns | {"source": [row.text for row in rows]}, len(rows) if full else _SHOWN_LINES)
+            columns = {measure: [row.place for row in rows], **change_columns([row.change for row in rows])}
+            lines = table({**columns, "source": [row.text for row in rows]}, len(rows) if full else _SHOWN_LINES)
             yield from ("", *(f"  {line}" for line in lines))
     yield from ("", f"  {found.verdict}", "")
 

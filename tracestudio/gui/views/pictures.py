@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,10 +24,10 @@ from tracestudio.gui.views.timeline_chart import TimelineChart
 from tracestudio.io.replacing import replacing
 from tracestudio.progress import Progress, silent
 from tracestudio.trace.launch import Launch, Recording
-from tracestudio.trace.summary.explorer import explore
+from tracestudio.trace.summary.explorer import Explorer, explore
 from tracestudio.trace.summary.raster import Window
 
-_CHARTS = {
+_CHARTS: dict[str, Callable[[Explorer], Chart]] = {
     "timeline": lambda explorer: TimelineChart(time_axis(explorer)),
     "divergence": WarpChart,
     "memory": AddressChart,

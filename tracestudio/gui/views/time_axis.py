@@ -20,6 +20,7 @@ from tracestudio.trace.summary.raster import QUICK_CHUNKS
 Integers = NDArray[np.int64]
 _KEPT_STRETCHES = 3_000_000
 _SHORT_BLOCK = 1 << 17  # instructions; such a block is read whole and kept
+_QUICK_INSTRUCTIONS = 1_000_000
 _REPLAYED = 2_000_000
 
 
@@ -84,7 +85,7 @@ class TimeAxis:
     unit = "step"
     title = "Instruction order: each resident warp issues one instruction a step"
     reasons: tuple[str, ...] = ("barrier",)
-    most_blocks, most_instructions = 1500, 12_000_000  # for which warps are drawn
+    most_blocks, most_instructions = 1500, 6_000_000  # for which warps are drawn
 
     def __init__(self, explorer: Explorer) -> None:
         self.explorer, self.schedule = explorer, explorer.schedule
@@ -110,8 +111,10 @@ class TimeAxis:
         shares = (np.minimum(ends, end) - np.maximum(starts, begin)) / (ends - starts)
         return float(self.explorer.totals[COUNT, blocks] @ shares)
 
-    def is_quick(self, blocks: Integers) -> bool:
-        return len(self.explorer.positions) <= QUICK_CHUNKS or sum(b not in self._kept for b in blocks.tolist()) <= 2
+    def is_quick(self, blocks: Integers, begin: float, end: float) -> bool:
+        unread = blocks[[block not in self._kept for block in blocks.tolist()]]
+        few = len(unread) <= 2 and self.work_for(unread, begin, end) <= _QUICK_INSTRUCTIONS
+        return few or len(self.explorer.positions) <= QUICK_CHUNKS
 
     def stretches(self, blocks: Integers, begin: float, end: float, progress: Progress) -> Stretches:
         parts, read = [], 0
@@ -134,8 +137,8 @@ class TimeAxis:
     def _read(self, block: int, begin: float, end: float, progress: Progress) -> Stretches:
         explorer, start = self.explorer, self.schedule.starts[block]
         short = explorer.totals[COUNT, block] <= _SHORT_BLOCK
-        times = (0, np.inf) if short else (begin - start, end - start)
-        runs = Runs.joined(list(explorer.block_runs(block, *times, progress)))
+        begin, end = (0, np.inf) if short else (begin - start, end - start)
+        runs = Runs.joined(list(explorer.block_runs(block, begin, end, progress)))
         warps, firsts, lengths = (runs.records[name].astype(np.int64) for name in ("warp", "first", "length"))
         lanes, reasons = active_lanes(runs.records), np.zeros(len(runs), np.uint8)
         begins, ends = runs.begins + start, runs.ends + start
@@ -189,7 +192,7 @@ class CycleAxis(TimeAxis):
     def work_for(self, blocks: Integers, begin: float, end: float) -> float:
         return float(np.minimum(self.explorer.totals[COUNT, blocks], _REPLAYED).sum())
 
-    def is_quick(self, blocks: Integers) -> bool:
+    def is_quick(self, blocks: Integers, begin: float, end: float) -> bool:
         return all(block in self._kept for block in blocks.tolist())
 
     def _read(self, block: int, begin: float, end: float, progress: Progress) -> Stretches:

@@ -96,10 +96,10 @@ class TimelineChart(Chart):
         if down < _WARP_PIXELS or widest < _BLOCK_PIXELS or len(blocks) > self.axis.most_blocks:
             yield self._blocks(view, blocks)
         elif self.axis.work_for(blocks, window.left, window.right) > self.axis.most_instructions:
-            yield self._summarised_warps(view, blocks) or self._blocks(view, blocks)
+            yield from self._summarised_warps(view, blocks, progress)
         else:
-            if not self.axis.is_quick(blocks):
-                rough = self._summarised_warps(view, blocks) or self._blocks(view, blocks)
+            if not self.axis.is_quick(blocks, window.left, window.right):
+                rough = next(self._summarised_warps(view, blocks, progress))
                 rough.rough = True
                 yield rough
             stretches = self.axis.stretches(blocks, window.left, window.right, progress)
@@ -162,21 +162,25 @@ class TimelineChart(Chart):
         self._name_blocks(sketch, blocks, inks, 1)
         return self._part_sms(sketch, palette.muted)
 
-    def _summarised_warps(self, view: Viewport, blocks: Integers) -> Sketch | None:
-        """For a few long blocks, whose warps the summary holds one by one."""
-        whole, size = self.explorer.planes["steps"].whole, self.explorer.block_warps
-        if not whole or whole.cell[1] > 1 or self.schedule is not self.explorer.schedule:
-            return None
-        sketch = self._begin(view, "Zoom in for instructions")
-        pooled = whole.pooled(cell_size(view.window, (view.cells[0], math.inf)))
-        inks = colors.lane_colors(view.palette).take(colors.lane_levels(pooled.values, self.average))
-        for block in blocks.tolist():
-            left, right, top, bottom = self.area_of(block)
-            columns = math.ceil((right - left) / pooled.cell[0])
-            area = Window(left, left + columns * pooled.cell[0], top + 1, bottom)
-            sketch.picture(inks[block * size : (block + 1) * size, :columns], area)
-        sketch.separate(self.extent, (1e-9, 1))
-        return self._with_titles(sketch, blocks)
+    def _summarised_warps(self, view: Viewport, blocks: Integers, progress: Progress) -> Iterator[Sketch]:
+        """The warps of a few long blocks, if the summary holds them one by one; else just the blocks."""
+        plane, size, starts = self.explorer.planes["steps"], self.explorer.block_warps, self.schedule.starts[blocks]
+        if plane.complete(progress).cell[1] > 1 or self.schedule is not self.explorer.schedule:
+            yield self._blocks(view, blocks)
+            return
+        first, stop = int(blocks.min()), int(blocks.max()) + 1
+        steps = Window(view.window.left - starts.max(), view.window.right - starts.min(), first * size, stop * size)
+        for raster in plane.view(steps, (view.cells[0] * steps.width / view.window.width, math.inf), progress):
+            sketch = self._begin(view, "Zoom in for instructions")
+            inks = colors.lane_colors(view.palette).take(colors.lane_levels(raster.values, self.average))
+            for block in blocks.tolist():
+                left, right, top, bottom = self.area_of(block)
+                own, row = raster.cropped(raster.window._replace(right=right - left)), block * size - raster.row
+                area = Window(left + own.window.left, left + own.window.right, top + 1, bottom)
+                sketch.picture(inks[row : row + size, : own.values.shape[2]], area)
+            sketch.separate(self.extent, (1e-9, 1))
+            sketch.rough = raster.rough
+            yield self._with_titles(sketch, blocks)
 
     def _block_hit(self, x: float, y: float) -> Hit | None:
         block = self.schedule.block_at(x, y / self.track_rows)

@@ -27,7 +27,7 @@ _UNNAMED = {Space.GLOBAL: "unnamed memory", Space.SHARED: "dynamic shared", Spac
 
 
 @compiled
-def _key(space: int, address: int) -> int:
+def _key(space: int, address: int) -> Any:
     offset = address & (_OFFSET if space == _SHARED else _ADDRESS)
     return np.int64(0 if space == _TEXTURE else space & 7) << _SPACE_SHIFT | offset
 

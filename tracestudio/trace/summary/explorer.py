@@ -232,7 +232,7 @@ def _check(launch: Launch, arrays: dict[str, Any]) -> None:
         raise ValueError("the summary has numbers out of range")
 
 
-@functools.lru_cache(3)
+@functools.lru_cache(2)
 def _slot(launch: Launch) -> list[Explorer]:
     return []
 

@@ -56,7 +56,7 @@ def _scatter(values: Reals, frame: Any, runs: Any, lanes: Any, places: NDArray[n
     pending = np.zeros((len(places), 3), np.int64)
     for index in range(len(runs) + len(places)):
         row = length = active = -1
-        first = index - len(runs)
+        first: Any = index - len(runs)
         if first < 0:
             y = runs[index].warp * per_y - top
             if not 0 <= y < rows:

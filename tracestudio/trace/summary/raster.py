@@ -120,7 +120,7 @@ class Raster:
         cell = Window(column * across, (column + 1) * across, row * down, (row + 1) * down)
         return cell, self.values[:, row - self.row, column - self.column]
 
-    def snapped(self, x: float, y: float, reach: Size, score: Callable[[NDArray[Any]], NDArray[Any]]) -> Size:
+    def snapped(self, x: float, y: float, reach: Size, score: Callable[[NDArray[Any]], Any]) -> Size:
         """The middle of the nearest of the best cells within reach of a point."""
         near = self.cropped(Window(x - reach[0], x + reach[0], y - reach[1], y + reach[1]))
         if not near.values.size:

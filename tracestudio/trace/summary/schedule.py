@@ -22,11 +22,12 @@ def place_blocks(launch: Launch, spans: Reals) -> dict[str, NDArray[Any]]:
     """Start each block in the first place that comes free, if every resident warp issues one instruction a step."""
     device, shared = launch.device, launch.shared_bytes + launch.code.static_shared_bytes
     places = device.sm_count * max(1, device.resident_blocks_per_sm(math.prod(launch.block), shared))
-    free, taken, ran = list(range(places)), [], np.flatnonzero(spans)  # a time and a place in one number
-    for step in (spans[ran].astype(np.int64) * places).tolist():
-        taken.append(heapq.heapreplace(free, free[0] + step))
+    free, ran = list(range(places)), np.flatnonzero(spans)  # a time and a place in one number
     starts, chosen = np.zeros((2, len(spans)), np.int64)
-    starts[ran], chosen[ran] = np.divmod(np.array(taken, np.int64), places)
+    for blocks in np.array_split(ran, len(ran) // 65536 + 1):
+        steps = (spans[blocks].astype(np.int64) * places).tolist()
+        taken = [heapq.heapreplace(free, free[0] + step) for step in steps]
+        starts[blocks], chosen[blocks] = np.divmod(np.array(taken, np.int64), places)
     slots, sms = np.divmod(chosen, device.sm_count)
     return {"block_starts": starts.astype(float), "block_sms": sms.astype("u2"), "block_slots": slots.astype("u2")}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
@@ -368,7 +369,7 @@ class Canvas(QWidget):
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if (hit := self.hit_at(pixel)) and hit.choose and not self.compact:
             for title, act in self.subject.actions(self):
-                menu.addAction(title, lambda act=act: self._choose(pixel, act))
+                menu.addAction(title, partial(self._choose, pixel, act))
             menu.addSeparator()
         if studio.selection != Selection(studio.selection.launch):
             menu.addAction("Zoom to the selection\tF", self.zoom_to_selection)
