@@ -97,7 +97,12 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
     """Events differ by warp, instruction, lanes or addresses, and by values where both launches hold them."""
     launches, numbers = (baseline, current), dict[str, int]()
     texts = [
-        np.array([numbers.setdefault("".join(each.text.split()), len(numbers)) for each in launch.code.instructions])
+        np.array(
+            [
+                numbers.setdefault("".join(each.text.replace(launch.kernel + "_param", "").split()), len(numbers))
+                for each in launch.code.instructions
+            ]
+        )
         for launch in launches
     ]
     places = [_Places(launch, numbers) for launch in launches]

@@ -48,10 +48,11 @@ class LaneHeatmap(Chart):
         for raster in self.plane.view(view.window, view.cells, progress):
             legend = colors.lane_legend(view.palette, self.average)
             sketch = Sketch(view, legend, rough=raster.rough, hit=partial(self._hit, raster, view))
-            inks = colors.lane_colors(view.palette).take(colors.lane_levels(raster.values, self.average))
-            sketch.picture(inks, raster.window)
+            levels = colors.lane_levels(raster.values, self.average)
+            sketch.picture(colors.lane_colors(view.palette).take(levels), raster.window)
             sketch.separate(raster.window, raster.cell)
             self.annotate(sketch, raster)
+            sketch.ring_if_rare(levels > 1, raster.window)
             yield sketch
 
     def annotate(self, sketch: Sketch, raster: Raster) -> None:

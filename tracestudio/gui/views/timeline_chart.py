@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from PySide6.QtCore import QSizeF
@@ -129,14 +130,18 @@ class TimelineChart(Chart):
         sketch.picture(self._shade_colors(view).take(raster.values[0]), self._in_rows(raster.window))
 
         def hit(x: float, y: float) -> Hit | None:
-            found = raster.at(x, y / self.track_rows)
+            reach = replace(view, window=window).reach(cell)
+            found = raster.at(
+                *raster.snapped(x, y / self.track_rows, reach, lambda shades: (shades[0] // 2).clip(0, 2))
+            )
             blocks = self.schedule.blocks_in(found[0]) if found else None
             if blocks is None or not len(blocks):
                 return None
             return self._describe(int(blocks[self._shades[blocks].argmax()]))
 
         sketch.hit = hit
-        return self._part_sms(sketch, view.palette.base)
+        self._part_sms(sketch, view.palette.base).ring_if_rare(raster.values[0] // 2 > 1, self._in_rows(raster.window))
+        return sketch
 
     def _blocks(self, view: Viewport, blocks: Integers) -> Sketch:
         sketch, schedule = self._begin(view, "Zoom in for warps"), self.schedule

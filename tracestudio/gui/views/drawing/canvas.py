@@ -248,10 +248,9 @@ class Canvas(QWidget):
         painter.setClipRect(frame.plot)
         painter.translate(frame.plot.topLeft())
         areas = chart.highlights(selection, self.subject.picked)
-        for area in areas:
-            frame.outline(painter, view, area, view.palette.accent, 2 if area is areas[-1] else 1)
-        if hit:
-            frame.outline(painter, view, hit.area, view.palette.text, 1)
+        frame.outline(painter, view, areas[:-1], view.palette.accent, 1)
+        frame.outline(painter, view, areas[-1:], view.palette.accent, 2)
+        frame.outline(painter, view, [hit.area] if hit else [], view.palette.text, 1)
         painter.restore()
         if hit and self._pointer is not None:
             text = hit.text.replace("\n", " · ") if self.compact else hit.text

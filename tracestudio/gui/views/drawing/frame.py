@@ -110,15 +110,16 @@ class Frame:
             x += _RAMP_WIDTH + 5
             x = write(each.high, 12)
 
-    def outline(self, painter: QPainter, view: Viewport, area: Window, color: str, width: int) -> None:
-        """Mark an area, however small. The painter's origin is the plot's."""
-        box = view.rectangle(area)
-        across, down = max(_SMALLEST_MARK - box.width(), 0) / 2, max(_SMALLEST_MARK - box.height(), 0) / 2
-        box = QRectF(box.adjusted(-across, -down, across, down).toRect())
+    def outline(self, painter: QPainter, view: Viewport, areas: Sequence[Window], color: str, width: int) -> None:
+        """Mark areas, however small. The painter's origin is the plot's."""
+        boxes = []
+        for box in map(view.rectangle, areas):
+            across, down = max(_SMALLEST_MARK - box.width(), 0) / 2, max(_SMALLEST_MARK - box.height(), 0) / 2
+            boxes.append(box.adjusted(-across, -down, across, down).toRect())
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for ink, thickness in ((view.palette.base, width + 2), (color, width)):
+        for ink, thickness in ((view.palette.base, width + 2), (color, width)) if boxes else ():
             painter.setPen(QPen(QColor(ink), thickness, j=Qt.PenJoinStyle.MiterJoin))
-            painter.drawRect(box)
+            painter.drawRects(boxes)
 
     def paint_range(self, painter: QPainter, view: Viewport, begin: float, end: float) -> None:
         """Shade a range of x over the header and the plot."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter, QPen
 
 from tracestudio.gui.theme import Palette, text_on, translucent
 from tracestudio.trace.summary.raster import Size, Window
@@ -20,6 +20,7 @@ Colors = NDArray[np.uint32]  # 0xAARRGGBB
 SMALLEST_CELL = 2  # pixels, so that a single cell can be seen
 _SEPARATED_FROM = 7
 _PADDING = _REACH = 4
+_MOST_RINGS, _EASILY_SEEN = 24, 160  # cells; square pixels
 
 
 def small_font() -> QFont:
@@ -151,6 +152,28 @@ class Sketch:
             inks = {color: QColor.fromRgba(color) for color in {color for _, color in listed}}
             for box, color in listed:
                 painter.fillRect(box[0], box[1], box[2], box[3], inks[color])
+
+        self._steps.append(draw)
+
+    def ring_if_rare(self, marked: NDArray[np.bool_], window: Window) -> None:
+        """Circle the marked cells of a picture if they are so few and small that the eye would miss them."""
+        if not 0 < np.count_nonzero(marked) <= _MOST_RINGS:
+            return
+        view, (rows, columns) = self.view, np.nonzero(marked)
+        across, down = window.width / marked.shape[1], window.height / marked.shape[0]
+        if across * view.scale[0] * down * view.scale[1] * len(rows) > _EASILY_SEEN:
+            return
+        xs, ys = view.across(window.left + (columns + 0.5) * across), view.down(window.top + (rows + 0.5) * down)
+        spots = {(x // 16, y // 16): QPointF(x, y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)}
+        self.note = "Circled: the only divergence in sight"
+
+        def draw(painter: QPainter) -> None:
+            painter.save()
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(QColor(view.palette.error), 1.5))
+            for spot in spots.values():
+                painter.drawEllipse(spot, 9, 9)
+            painter.restore()
 
         self._steps.append(draw)
 
