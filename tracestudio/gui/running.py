@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 
 class Runner(QObject):
-    state_changed = Signal()
     finished = Signal()  # with a new trace
 
     def __init__(self, studio: Studio) -> None:
@@ -53,7 +52,7 @@ class Runner(QObject):
             studio.view_requested.emit("output")
             self._console.start()
         self.task = studio.start("Starting", work, self._show, self._fail)
-        self.state_changed.emit()
+        self._announce()
 
     def stop(self) -> None:
         if self.task:
@@ -70,7 +69,11 @@ class Runner(QObject):
     def _end(self) -> None:
         self.task = None
         self._console.stop()
-        self.state_changed.emit()
+        self._announce()
+
+    def _announce(self) -> None:
+        self.studio.is_running = bool(self.task)
+        self.studio.running_changed.emit()
 
     def _fail(self, error: Exception) -> None:
         self._end()

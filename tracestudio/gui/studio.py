@@ -61,6 +61,7 @@ class Studio(QObject):
     command_requested = Signal(str)  # one of the window's commands, such as "run"
     open_requested = Signal(object)  # a Path
     line_requested = Signal(object, int)  # a Place to show; with None for its file, the kernel's own source
+    running_changed = Signal()
     output_changed = Signal()
     plugins_changed = Signal()
     marks_changed = Signal()
@@ -79,6 +80,7 @@ class Studio(QObject):
         self.dark = False
         self.marks = Marks()
         self.project = Project()
+        self.is_running = False
         self.form_launch: Callable[[], Any] = self.project.snapshot  # the forms as a launch file; may raise Error
         self.outcome: Outcome | None = None  # of the run that made `trace`
         self.console: list[str] | None = None  # what a running or finished program printed, in pieces

@@ -66,7 +66,7 @@ class MainWindow(Workspace):
 
     def _connect(self) -> None:
         studio, project = self.studio, self.studio.project
-        for signal in (studio.trace_changed, studio.selection_changed, project.edited, self.runner.state_changed):
+        for signal in (studio.trace_changed, studio.selection_changed, project.edited, studio.running_changed):
             signal.connect(self._update)
         for failure in (project.failed, self._loading.failed):
             failure.connect(studio.report)

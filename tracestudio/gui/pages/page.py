@@ -23,6 +23,7 @@ class Page(QStackedWidget):
         if follows_trace:
             changes += studio.trace_changed, studio.results_changed, studio.theme_changed
             studio.selection_changed.connect(self._follow_selection)
+            studio.running_changed.connect(self._follow_run)
         for signal in changes:
             signal.connect(self.invalidate)
 
@@ -43,7 +44,11 @@ class Page(QStackedWidget):
         self.setCurrentWidget(self.empty)
 
     def say_no_trace(self, what: str) -> None:
-        if self.studio.project.job:
+        if self.studio.is_running:
+            self.say(
+                "Running…", "The first run on a computer takes longer, since it compiles the engine.", "Stop", "stop"
+            )
+        elif self.studio.project.job:
             self.say("Nothing has run yet", f"Run the kernel to see {what}.", "Run", "run")
         else:
             self.say("Nothing is open", f"Open a kernel or a trace to see {what}.", "Open…", "open")
@@ -57,6 +62,10 @@ class Page(QStackedWidget):
                 old.deleteLater()
             self.addWidget(content)
         self.setCurrentWidget(content)
+
+    def _follow_run(self) -> None:
+        if not self.studio.trace and self.currentWidget() is self.empty:
+            self.invalidate()
 
     def _follow_selection(self) -> None:
         if self._launch != self.studio.selection.launch:

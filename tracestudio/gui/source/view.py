@@ -254,10 +254,10 @@ class SourceView(Page):
         self.ptx.reveal(instruction.ptx_line)
 
     def _follow_instruction(self) -> None:
+        self._line = 0
         if not self.isVisible():
             self.invalidate()
             return
-        self._line = 0
         self._reveal_news()
         self._mark_chosen()
 
