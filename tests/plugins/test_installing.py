@@ -1,5 +1,6 @@
-"""These run pip. Wheels come from a folder; only building the two source packages needs a package index."""
+"""These run pip. With the dev extra installed, they need no package index."""
 
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -23,6 +24,12 @@ def transposed(*generators):
     launch_file = find_example("transpose").read()
     launch_file.generators = {name: {} for name in generators}
     return tracestudio.run_job(launch_file)
+
+
+@pytest.fixture(autouse=True)
+def build_with_what_is_installed(monkeypatch):
+    if importlib.util.find_spec("hatchling") and importlib.util.find_spec("editables"):
+        monkeypatch.setenv("PIP_NO_BUILD_ISOLATION", "0")  # pip reads this variable inverted
 
 
 @pytest.fixture

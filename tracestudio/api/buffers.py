@@ -83,6 +83,8 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype, max_bytes: int) -> NDArray[A
 
 def _fill_range(flat: NDArray[Any], buffer: Buffer, type: str) -> None:
     start, step = buffer.start, buffer.step
+    if not math.isfinite(start + step):
+        raise Error(f"a range needs a finite start and step, not {start} and {step}")
     convert([start, start + step * min(flat.size - 1, 1), start + step * (flat.size - 1)][: flat.size], type)
     for first in range(0, flat.size, _PIECE):
         piece = flat[first : first + _PIECE]

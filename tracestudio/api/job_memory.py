@@ -57,7 +57,11 @@ class JobMemory:
         for parameter, value in zip(signature.parameters, values, strict=True):
             with within(parameter.name):
                 is_pointer = isinstance(value, Pointer) or (isinstance(value, Buffer) and not value.inline)
-                if is_pointer and parameter.kind == "scalar" and parameter.from_source:
+                if (
+                    is_pointer
+                    and parameter.kind == "scalar"
+                    and (parameter.from_source or "float" in parameter.element)
+                ):
                     raise Error(f"this {parameter.type} takes a number, not a buffer")
                 if isinstance(value, Scalar) and parameter.kind == "pointer" and parameter.from_source and value.value:
                     raise Error(f"this {parameter.type} takes a buffer or null, not the number {value.value}")

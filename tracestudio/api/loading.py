@@ -46,7 +46,7 @@ def load(
         ]
         source = compiling.Source(path.absolute(), read_text(path) if text is None else text, flags, architecture)
         return _compile(source, progress)
-    if text is None and path.is_file() and fatbin.is_binary(path):
+    if text is None and os.path.isfile(path) and fatbin.is_binary(path):  # noqa: PTH113 - it never raises
         return Module(parse_module(_embedded_ptx(path, architecture), f"{path}.ptx"))
     return Module(parse_module(read_text(path) if text is None else text, str(path)))
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from tracestudio.api.buffers import storage_type
 from tracestudio.cuda.declarations import Declared, declared_parameters, declared_variable, triton_parameters
 from tracestudio.cuda.demangle import comparable, signature
 from tracestudio.engine.validation import as_dim3
@@ -124,7 +125,14 @@ def _parameter(variable: Variable, name: str, declared: Declared, address_bytes:
     if (element := _element(type)) and not _VECTOR.search(type):
         if "long" in type:  # which has 4 bytes on Windows
             element = element.replace("64", str(8 * size))
-        return described("scalar", element, True)
+        # A source that lies beside the PTX may have been edited since.
+        if (
+            element in TYPES
+            and storage_type(element).itemsize == size
+            and ("float" in element or not variable.type.is_float)
+        ):
+            return described("scalar", element, True)
+        type = ""
     if variable.dimensions:
         return described("struct", "", bool(type))
     if could_point and (size == 8 or "ptr" in variable.attributes):

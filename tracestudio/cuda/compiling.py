@@ -20,6 +20,7 @@ from tracestudio.paths import cache_folder
 from tracestudio.progress import Progress, silent
 
 _CACHE_FORMAT = 1
+_MOST_CACHED = 2000
 _ERROR = re.compile(
     r"^(?P<file>.+?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): (?:catastrophic |fatal )?error[^:\n]*: ",
     re.MULTILINE,
@@ -70,7 +71,15 @@ def compile_source(source: Source, instance: str = "", progress: Progress = sile
             content = json.dumps(compiled).encode()
             entry.parent.mkdir(parents=True, exist_ok=True)
             entry.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+            _prune(entry.parent)
     return compiled
+
+
+def _prune(folder: Path) -> None:
+    """The studio compiles as the user types, so old entries must go."""
+    if len(entries := list(folder.iterdir())) > _MOST_CACHED:
+        for old in sorted(entries, key=lambda each: each.stat().st_mtime)[: _MOST_CACHED // 2]:
+            old.unlink()
 
 
 def _cache_entry(source: Source, flags: Flags, instance: str) -> Path | None:

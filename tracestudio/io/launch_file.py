@@ -102,7 +102,7 @@ def read_launch_file(path: Path, parameters: Mapping[str, Any] | None = None) ->
 
 def write_launch_file(launch_file: LaunchFile, path: Path) -> None:
     """A file that already says the same is left alone, and in another the `${...}` that still hold are kept."""
-    folder = path.absolute().parent
+    folder = path.parent.resolve()
     content = _as_toml(launch_file, folder)
     with contextlib.suppress(Error):
         written = read_toml(path, FORMAT)
@@ -273,7 +273,7 @@ def _launch_as_toml(launch: KernelLaunch, spell: Callable[[Path], str]) -> dict[
 def _as_toml(launch_file: LaunchFile, folder: Path) -> dict[str, Any]:
     def spell(path: Path) -> str:
         """Relative where the two are likely to be moved together."""
-        path = Path(os.path.normpath(path.absolute()))
+        path = path.resolve() if path.name == ".." else path.parent.resolve() / path.name
         near = path.is_relative_to(folder.parent) and folder.parent.name
         return _escaped((Path(os.path.relpath(path, folder)) if near else path).as_posix())
 

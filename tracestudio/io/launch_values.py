@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -130,7 +131,7 @@ def parse_number(given: Any) -> Number:
     if text in ("true", "false"):
         return int(text == "true")
     try:
-        if whole := re.fullmatch(r"([+-]?(?:0x[\da-f_]+|[\d_]+))u?l{0,2}", text):
+        if whole := re.fullmatch(r"([+-]?(?:0x[\da-f_]{1,40}|[\d_]{1,50}))u?l{0,2}", text):
             return int(whole[1], 16 if "x" in text else 10)
         return float(re.sub(r"(?<=[\d.])f$", "", text))
     except ValueError:
@@ -157,7 +158,7 @@ def parse_shape(given: Any, what: str, minimum: int = 0) -> tuple[int, ...]:
 def parse_path(given: Any, folder: Path) -> Path:
     if not isinstance(given, str) or "\0" in given:
         raise Error(f"{given!r} is not a path")
-    return folder / Path(given.strip().replace("\\", "/")).expanduser()
+    return folder / os.path.expanduser(given.strip().replace("\\", "/"))  # noqa: PTH111 - Path's raises for ~name
 
 
 def parse_value(given: Any, folder: Path = Path(), depth: int = 0) -> Value:

@@ -20,6 +20,7 @@ from tracestudio.paths import data_folder
 GROUP = "tracestudio"
 SITES = ("package", "libraries")
 LINK = "link"
+_added_paths: set[str] = set()  # what loading plugins has put on sys.path
 
 
 def plugin_folder() -> Path:
@@ -49,8 +50,10 @@ class Found:
 
     def load(self) -> ModuleType:
         if self.folder and not self.file:
+            before = set(sys.path)
             for name in SITES:  # at the end of sys.path, where it shadows nothing
                 site.addsitedir(str(self.folder / name))
+            _added_paths.update(set(sys.path) - before)
         if not self.file:
             return importlib.metadata.EntryPoint(self.name, self.module, GROUP).load()
         module = sys.modules[self.module] = ModuleType(self.module)
@@ -66,14 +69,19 @@ class Found:
             if cached := getattr(sys.modules.pop(name), "__cached__", None):
                 with contextlib.suppress(OSError):
                     Path(cached).unlink()
-        if self.folder:
-            sys.path[:] = [entry for entry in sys.path if not Path(entry).is_relative_to(self.folder)]
+        sys.path[:] = _own_paths()
+
+
+def _own_paths() -> list[str]:
+    """A sweep's worker inherits its parent's additions too."""
+    return [
+        entry for entry in sys.path if entry not in _added_paths and not Path(entry).is_relative_to(plugin_folder())
+    ]
 
 
 def environment() -> list[importlib.metadata.Distribution]:
     """The packages of the running Python, without those that plugins brought."""
-    own = plugin_folder()
-    return list(importlib.metadata.distributions(path=[p for p in sys.path if not Path(p).is_relative_to(own)]))
+    return list(importlib.metadata.distributions(path=_own_paths()))
 
 
 def installs() -> list[Path]:
