@@ -20,6 +20,8 @@ _LAZY = {
     "Run": "api.runs",
     "Trace": "api.runs",
     "Device": "trace.device",
+    "Texture": "engine.textures",
+    "Surface": "engine.textures",
     "Finding": "trace.findings",
 }
 __all__ = ["Cancelled", "Error", "KernelError", "LaunchError", "SourceError"]

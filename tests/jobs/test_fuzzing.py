@@ -23,7 +23,8 @@ SEED = tomllib.loads(f"""
     kernel = "bfs_level"
     grid = [1, 1]
     repeat = 2
-    arguments = [{{buffer = "a", offset = 4}}, {{length = 2, value = 1}}, {{struct = [1, 2]}}, {{bytes = "00000000"}}, 0]
+    arguments = [{{buffer = "a", offset = 4}}, {{length = 2, value = 1}},
+                 {{struct = [1, 2]}}, {{bytes = "00000000"}}, 0]
 """)
 ODD = [
     0,

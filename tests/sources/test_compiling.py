@@ -129,6 +129,21 @@ def test_templates_are_instantiated_on_request_and_share_variables(load):
         module.launch("scale<nothing, 1>")
 
 
+def test_folded_constants_are_not_listed_as_variables(load):
+    module = load("constexpr int N = 2; __constant__ const int n[N] = {1}; __global__ void k(int* x) { *x = n[*x]; }")
+    assert list(module.globals) == ["n"]
+
+
+def test_a_texture_is_an_argument(load):
+    module = load(
+        "__global__ void k(float* out, cudaTextureObject_t image) { *out = tex2D<float>(image, 2.5f, 1.5f); }"
+    )
+    module.launch(
+        "k", args=[out := np.zeros(1, np.float32), tracestudio.Texture(np.arange(8, dtype="f4").reshape(2, 4))]
+    )
+    assert out[0] == 6
+
+
 def test_kernels_go_by_their_source_names(load):
     module = load("""
         namespace ns { __global__ void k(int* x) { *x = 1; } }

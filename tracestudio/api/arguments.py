@@ -10,6 +10,7 @@ import numpy as np
 from tracestudio.api.buffers import convert
 from tracestudio.api.signatures import KernelSignature, Parameter
 from tracestudio.engine.kernel import Kernel
+from tracestudio.engine.textures import Surface
 from tracestudio.errors import Error, LaunchError
 from tracestudio.ptx.model import Variable
 
@@ -19,6 +20,8 @@ def pack_arguments(kernel: Kernel, arguments: Sequence[Any], signature: KernelSi
     check_count(signature, len(arguments))
     packed = bytearray(links.parameter_bytes)
     for variable, parameter, value in zip(kernel.function.parameters, signature.parameters, arguments, strict=True):
+        if isinstance(value, Surface):  # or a Texture
+            value = np.uint64(value.handle(memory, parameter.name))
         if isinstance(value, np.ndarray):
             if parameter.size != links.address_type.bytes or _is_real(variable, parameter):
                 raise LaunchError(f"{_named(parameter)} is not a pointer, but it was given an array")

@@ -18,12 +18,13 @@ from tracestudio.api.devices import find_device
 from tracestudio.api.launching import Record, execute
 from tracestudio.api.runs import Run
 from tracestudio.api.signatures import KernelSignature, describe_kernel, describe_variable, matching, source_names
-from tracestudio.cuda.declarations import template_kernels
+from tracestudio.cuda.declarations import plain_constants, template_kernels
 from tracestudio.cuda.demangle import short_name
 from tracestudio.engine import listing, routines
 from tracestudio.engine.image import Image
 from tracestudio.engine.kernel import Kernel
 from tracestudio.engine.memory import DeviceMemory
+from tracestudio.engine.textures import Surface
 from tracestudio.engine.validation import as_dim3, check_shape
 from tracestudio.errors import LaunchError
 from tracestudio.plugins.analysis import Analysis, Choice
@@ -41,10 +42,13 @@ _MOST_NAMES_LISTED = 50
 class Globals(dict[str, NDArray[np.uint8]]):
     """Writable bytes of the __device__ and __constant__ variables, by source name. Symbols work too."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, sources: Mapping[str, str]) -> None:
         self._variables = image.variables
         self.symbols = source_names([name for name in image.variables if not name.startswith(_COMPILERS_OWN)])
-        super().__init__({name: image.variables[symbol].bytes for name, symbol in self.symbols.items()})
+        # NVRTC also emits the constants that it has folded into the code. To set one would change nothing.
+        folded = {name for text in sources.values() for name in plain_constants(text)}
+        used = {name: symbol for name, symbol in self.symbols.items() if name.rpartition("::")[2] not in folded}
+        super().__init__({name: image.variables[symbol].bytes for name, symbol in used.items()})
 
     def symbol(self, name: str) -> str:
         found = [name] if name in self._variables else matching(name, self.symbols.values())
@@ -72,11 +76,12 @@ class Module:
     ) -> None:
         self.ptx, self.image, self.sources = ptx, Image(ptx, memory), dict(sources or {})
         self.name, self.warnings = ptx.name, ""  # the compiler's
-        self.globals = Globals(self.image)
+        self.globals = Globals(self.image, self.sources)
         self._instantiate = instantiate
         self._entries: dict[str, tuple[Image, model.Function]] = {}  # like the next two, by every name in use
         self._kernels: dict[str, Kernel] = {}
         self._signatures: dict[str, KernelSignature] = {}
+        self._bound: dict[str, Surface] = {}  # keeps their descriptors alive
         self._launching = threading.Lock()
         self._name_variables(self.image)
 
@@ -96,6 +101,13 @@ class Module:
     def address(self, array: NDArray[Any], name: str = "array") -> int:
         """An array's device address, for pointers inside structs and buffers."""
         return self.image.memory.map(array, name)
+
+    def bind(self, name: str, image: Surface) -> None:
+        """Attach a `Texture` or a `Surface` to an old-style texture or surface reference."""
+        if (reference := self.globals[name]).size != 8:
+            raise LaunchError(f"{name} is not a texture or surface reference")
+        reference.view(np.uint64)[0] = image.handle(self.image.memory, name)
+        self._bound[name] = image
 
     def variable_type(self, name: str) -> str:
         """The launch-file type of a variable's elements; empty if neither the source nor the PTX tells."""

@@ -53,6 +53,14 @@ def declared_variable(source: str, variable: str) -> str:
     return re.sub(r"\b(?:__device__|__constant__|__managed__|static)\b", "", match[1]).strip() if match else ""
 
 
+def plain_constants(source: str) -> set[str]:
+    """The names that are defined as const or constexpr, and nowhere in a __device__ or __constant__ declaration."""
+    code = without_comments(source)
+    constants = " ".join(re.findall(r"\bconst(?:expr)?\b[^;{}]*", code))
+    on_device = "\n".join(re.findall(r"\b__(?:device|constant|managed)__\b[^;{]*", code))
+    return set(re.findall(r"(\w+)\s*=(?!=)", constants)) - set(re.findall(r"(\w+)\s*(?:[=,\[]|$)", on_device, re.M))
+
+
 def template_kernels(source: str) -> dict[str, str]:
     """The names of the kernel templates, each with its template parameters."""
     return {match["name"]: " ".join(match[1].split()) for match in _TEMPLATE_KERNEL.finditer(without_comments(source))}
