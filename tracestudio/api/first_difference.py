@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from tracestudio.trace.summary.explorer import Event, read_event
 _WARP, _INSTRUCTION, _MASK, _GUARD, _ADDRESSES, _VALUES = range(6)
 _WEIGHTS = np.random.default_rng(0).integers(1 << 62, size=LANES * 64) | 1  # odd, so that no single change cancels
 _SLICE = 1 << 14
+_NUMBERED = re.compile(r"%[a-z]{1,2}\d+|\$\w+")
 
 
 class Difference(NamedTuple):
@@ -25,6 +27,11 @@ class Difference(NamedTuple):
     cause: str
     baseline: Event | None  # None if that launch has ended
     current: Event | None
+
+
+def _form(text: str, kernel: str) -> str:
+    """Without the kernel's name and the numbers of registers and labels, which any edit changes."""
+    return "".join(_NUMBERED.sub("", text.replace(f"{kernel}_param", "")).split())
 
 
 class _Places:
@@ -98,10 +105,7 @@ def first_difference(baseline: Launch, current: Launch, progress: Progress) -> D
     launches, numbers = (baseline, current), dict[str, int]()
     texts = [
         np.array(
-            [
-                numbers.setdefault("".join(each.text.replace(launch.kernel + "_param", "").split()), len(numbers))
-                for each in launch.code.instructions
-            ]
+            [numbers.setdefault(_form(each.text, launch.kernel), len(numbers)) for each in launch.code.instructions]
         )
         for launch in launches
     ]

@@ -33,8 +33,8 @@ def heat(palette: Palette, steps: int, start: float = 0.0) -> Colors:
 @functools.cache
 def lane_colors(palette: Palette) -> Colors:
     """By level. The ramp starts far from the calm colour of a full warp, so that one idle lane shows."""
-    calm = "#44628a" if palette.dark else "#bfd3e8"
-    ramp = heat(palette, LEVELS - 2, 0.3 if palette.dark else 0.18)
+    calm = "#3b5679" if palette.dark else "#bfd3e8"
+    ramp = heat(palette, LEVELS - 2, 0.48 if palette.dark else 0.18)
     return np.concatenate([np.array([rgb(palette.base), rgb(calm)], np.uint32), ramp])
 
 

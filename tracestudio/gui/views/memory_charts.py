@@ -82,7 +82,8 @@ class AddressChart(Chart):
     closest = (40, 1)
 
     def __init__(self, explorer: Explorer, kinds: Sequence[int] = ALL_KINDS, only: int | None = None) -> None:
-        self.explorer, self.kinds, self.plane = explorer, list(kinds), explorer.planes["addresses"]
+        self.explorer, self.plane = explorer, explorer.planes["addresses"]
+        self.kinds = [kind for kind in kinds if explorer.chunk_requests[:, kind].any()]
         self.map, self.bands = explorer.addresses, explorer.addresses.bands
         self.extent = self.plane.extent if only is None else self.plane.extent._replace(top=only, bottom=only + 1)
         shown = self.bands if only is None else [self.bands[only]]

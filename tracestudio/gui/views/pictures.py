@@ -50,6 +50,7 @@ class Page:
         frame = Frame(chart, QSizeF(width, height - _TITLE_HEIGHT))
         view = frame.viewport(chart.clamped(self.window or chart.extent, frame.plot.size()), self.palette)
         *_, sketch = chart.sketches(view, progress)
+        sketch.note = "" if sketch.note.startswith("Zoom") else sketch.note
         painter.fillRect(0, 0, width, height, QColor(self.palette.base))
         font = QFont()
         font.setBold(True)

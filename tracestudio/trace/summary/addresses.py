@@ -23,7 +23,6 @@ _SHARED, _TEXTURE, _OFFSET = int(Space.SHARED), int(Space.TEXTURE), (1 << RANK_S
 # A row of `touches`: what one chunk did in one interval. The last three columns count requests by kind.
 CHUNK, INTERVAL, LOW, HIGH, REQUESTS = range(5)
 TOUCH_COLUMNS = REQUESTS + 3
-_UNNAMED = {Space.GLOBAL: "unnamed memory", Space.SHARED: "dynamic shared", Space.LOCAL: "stack"}
 
 
 @compiled
@@ -88,7 +87,7 @@ class AddressMap:
     def _band(self, touches: Integers) -> Band:
         interval, low, high = int(touches[0, INTERVAL]), int(touches[:, LOW].min()), int(touches[:, HIGH].max())
         start, space = int(self.edges[interval]), Space(low >> _SPACE_SHIFT)
-        name, dtype, shape = self._named.get(start, (_UNNAMED.get(space, f"{space.name.lower()} memory"), "", ()))
+        name, dtype, shape = self._named.get(start, ("stack" if space == Space.LOCAL else "unnamed", "", ()))
         origin = start if start in self._named or space != Space.GLOBAL else low // 256 * 256
         requests = tuple(touches[:, REQUESTS:].sum(axis=0).tolist())
         return Band(name, space, origin, low, max(high, low + 1), interval, requests, dtype, shape)
