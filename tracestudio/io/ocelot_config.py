@@ -42,7 +42,7 @@ _OPTIONS: dict[str, dict[str, tuple[str, Any]]] = {
         "writebackTime": ("writeback_cycles", 50),
         "instructionMemory": ("instruction_memory", False),
     },
-    "temporalSIMT": {"simdWidth": ("simd_width", 16), "simdIssueCount": ("issue_count", 2)},
+    "temporalSIMT": {"simdWidth": ("simd_width", 16)},
 }
 _RECONVERGENCE = {"ipdom": "ipdom", "barrier": "barrier"} | dict.fromkeys(("tf-stack", "tf-gen6", "tf-sw"), "frontier")
 _MACSIM_VARIABLES = {"TRACE_NAME": "name", "KERNEL_INFO_PATH": "kernel_info", "TRACEGEN_INFO_PATH": "selection"}

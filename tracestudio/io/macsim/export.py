@@ -32,7 +32,7 @@ class Export:
     launches: Sequence[Launch]  # all with events
     format: Format
     name: str  # of the files in each kernel's folder
-    resources: dict[str, tuple[int, int]] = field(default_factory=dict)  # a kernel's registers and shared bytes
+    resources: dict[str, tuple[int, int]]  # by kernel: a thread's registers, and static shared bytes
 
     def __post_init__(self) -> None:
         self._templates = functools.cache(functools.partial(make_templates, format=self.format))
@@ -46,7 +46,7 @@ class Export:
         return round(rate * sum(launch.recorded_instructions for launch in self.launches)), files
 
     def _blocks_per_core(self, launch: Launch) -> int:
-        registers, shared = self.resources.get(launch.kernel, (0, launch.code.static_shared_bytes))
+        registers, shared = self.resources[launch.kernel]
         return max(
             1, launch.device.resident_blocks_per_sm(math.prod(launch.block), shared + launch.shared_bytes, registers)
         )

@@ -29,6 +29,7 @@ _LACKS = (
     "the device, for which an H100 stands in",
     "the shapes of grid and block",
     "the order among warps",
+    "the depth of divergence and calls",
 )
 _LACKS_LANES = "each lane's address: the lanes are spread evenly over the 128-byte lines that their warp touched"
 

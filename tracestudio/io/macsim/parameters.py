@@ -32,7 +32,7 @@ num_sim_cores {cores}
 num_sim_small_cores {cores}
 gpu_sched 1
 schedule ooo
-width {device.schedulers_per_sm}
+width 1
 num_warp_scheduler {device.schedulers_per_sm}
 rob_size 32
 max_threads_per_core {warps_per_core}

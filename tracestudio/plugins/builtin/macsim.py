@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -41,11 +42,16 @@ class MacSimExporter(Exporter):
 
     def _plan(self, recording: Recording) -> Export:
         from tracestudio.io.macsim import export, formats, ocelot_lists
+        from tracestudio.plugins.models.registers import registers_per_thread
 
         launches, settings, format = recording.recorded_launches(), self.options, getattr(formats, self.format_name)
         if settings.selection and not (launches := ocelot_lists.select_launches(launches, Path(settings.selection))):
             raise Error(f"{settings.selection} selects none of the recorded launches, so there is nothing to export")
         resources = ocelot_lists.read_resources(Path(settings.kernel_info)) if settings.kernel_info else {}
+        for each in launches:
+            if each.kernel not in resources:
+                registers, _ = registers_per_thread(each.code, each.device, math.prod(each.block))
+                resources[each.kernel] = registers, each.code.static_shared_bytes
         return export.Export(launches, format, settings.name or format.file_name, resources)
 
     def export(self, recording: Recording, path: Path, progress: Progress) -> str:

@@ -40,7 +40,7 @@ BLOCK = np.dtype(
         ("fenced", "i8", 2),  # by scope: the latest fence of any thread
         ("gathered", "i8", 2),  # the same, as of the last barrier
         ("learnt", "i8"),  # the most that any thread has acquired
-        ("named", "i8"),  # `arrivals` is in use
+        ("named", "i8"),  # a mask of the barriers that count threads, whose `arrivals` are in use
         ("waiting", "i8", BARRIERS),  # masks of warps
         ("first_arrival", "i8", (BARRIERS, 2)),  # its instruction + 1, and its thread
         ("arrivals", "i4", (BARRIERS, MAX_WARPS)),
@@ -158,7 +158,7 @@ def arrive(launch: Any, block: Any, warp: Any, place: int, barrier: int, counted
     if not role & _ARRIVES_ONLY:
         block.waiting[barrier] |= 1 << place
     if counted:
-        block.named = 1
+        block.named |= 1 << barrier
         for other in range(launch.warps_per_block):
             block.arrivals[barrier, other] = max(block.arrivals[barrier, other], warp.known[other])
         block.arrivals[barrier, place] = now
@@ -170,9 +170,9 @@ def open_barriers(launch: Any, block: Any, warps: Any, first_warp: int, number: 
     everyone = -1 if launch.warps_per_block == MAX_WARPS else (1 << launch.warps_per_block) - 1
     for barrier in range(BARRIERS):
         waiting = block.waiting[barrier]
-        complete = waiting != 0 and waiting | block.ended == everyone
-        if not (complete or barrier == number):
+        if barrier != number and not (waiting and waiting | block.ended == everyone):
             continue
+        complete = waiting == everyone or not block.named >> barrier & 1
         now = tick(launch, block)
         block.settled = now if complete else block.settled
         block.acquired = block.learnt
@@ -183,8 +183,8 @@ def open_barriers(launch: Any, block: Any, warps: Any, first_warp: int, number: 
                 warp.used = 1
                 for other in range(launch.warps_per_block):
                     warp.known[other] = max(warp.known[other], block.arrivals[barrier, other])
-        if block.named:
-            block.arrivals[barrier] = 0
+        if block.named >> barrier & 1:
+            block.arrivals[barrier], block.named = 0, block.named & ~(1 << barrier)
         block.waiting[barrier], block.first_arrival[barrier, 0] = 0, 0
 
 
