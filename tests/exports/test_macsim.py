@@ -30,7 +30,12 @@ def ptx_records(path):
     while at < len(data):
         fields = PTX_RECORD.unpack_from(data, at)
         memory = fields[2] or fields[0] in (147, 148, 149)
-        yield fields[0], fields[16], fields[18], (fields[20], *struct.unpack_from("<31Q", data, at + 72)) if memory else ()
+        yield (
+            fields[0],
+            fields[16],
+            fields[18],
+            (fields[20], *struct.unpack_from("<31Q", data, at + 72)) if memory else (),
+        )
         at += 360 if memory else 72
 
 
@@ -48,7 +53,9 @@ def test_records_of_a_known_warp(tmp_path):
 
 def test_warps_that_exit_early_are_padded_with_barriers(tmp_path):
     traces.launch("setp.ge.u32 %p1, %r1, 40; @%p1 ret; bar.sync 0; bar.sync 0;", 2, 96).export("macsim", tmp_path)
-    masks = [[r[1] for r in ptx_records(tmp_path / f"k_0/Trace_{65536 + warp}.raw") if r[0] == BAR_SYNC] for warp in range(3)]
+    masks = [
+        [r[1] for r in ptx_records(tmp_path / f"k_0/Trace_{65536 + warp}.raw") if r[0] == BAR_SYNC] for warp in range(3)
+    ]
     assert masks == [[0xFFFFFFFF] * 2, [0xFF] * 2, [0, 0]]
 
 
@@ -123,7 +130,7 @@ def simulate(run, format, folder):
     """Return the cycles, by the export's own params.in."""
     written = int(re.search(r"([\d,]+) instructions", run.export(format, folder))[1].replace(",", ""))
     subprocess.run([MACSIM], cwd=folder, check=True, capture_output=True, timeout=60)
-    statistics = dict(line.split()[:2] for line in (folder / "general.stat.out").read_text().splitlines() if line)
+    statistics = dict(re.findall(r"^(\w+) +(\d+)", (folder / "general.stat.out").read_text(), re.MULTILINE))
     assert written <= int(statistics["INST_COUNT_TOT"]) <= written * 1.2  # padding counts too
     return int(statistics["CYC_COUNT_TOT"])
 
@@ -132,4 +139,6 @@ def simulate(run, format, folder):
 @pytest.mark.parametrize("format", FORMATS)
 def test_macsim_simulates_to_the_end(format, tmp_path):
     simulate(cases("kernels/early_return")[0].run()[-1], format, tmp_path / "early exits")
-    assert simulate(strided(128), format, tmp_path / "strided") > 1.5 * simulate(strided(4), format, tmp_path / "coalesced")
+    assert simulate(strided(128), format, tmp_path / "strided") > 1.5 * simulate(
+        strided(4), format, tmp_path / "coalesced"
+    )

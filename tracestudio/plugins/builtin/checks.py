@@ -22,7 +22,7 @@ class Checks(Generator):
             "Most shadow memory",
             unit="MB",
             minimum=16,
-            help="It takes 2 to 8 times the memory that a kernel touches",
+            help="It takes up to 8 times the memory that a kernel touches; 32 times with byte stores",
         )
 
     def begin_launch(self) -> None:
