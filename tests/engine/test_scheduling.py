@@ -92,3 +92,22 @@ def test_an_endless_kernel_can_be_cancelled():
     assert (
         sum(chunk.runs["length"].sum() for chunk in caught.value.run.chunks) == caught.value.run.warp_instructions > 0
     )
+
+
+WAITERS = {
+    "lock": "while (atomicCAS(flag, 0, 1)) {} *(volatile int *)out += 1; __threadfence(); atomicExch(flag, 0);",
+    "last block": "atomicAdd(flag, 1); while (atomicAdd(flag, 0) < 256) {} atomicAdd(out, 1);",
+    "branches inside": """atomicAdd(flag, 1); volatile int *seen = flag;
+        while (*seen < 256) { if (threadIdx.x & 1) out[1] = *seen; for (int i = 0; i < 2 && *seen < 256; i++) {} }
+        atomicAdd(out, 1);""",
+}
+
+
+@pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.parametrize("policy", ["ipdom", "frontier"])
+@pytest.mark.parametrize("name", WAITERS)
+def test_waiting_loops_let_others_run_in_any_build(tmp_path, name, policy, debug):
+    (tmp_path / "k.cu").write_text(f"__global__ void k(int *out, int *flag) {{ {WAITERS[name]} }}")
+    out, device = np.zeros(2, np.int32), tracestudio.Device(reconvergence=policy)
+    tracestudio.load(tmp_path / "k.cu", debug=debug).launch("k", 4, 64, [out, np.zeros(1, np.int32)], device=device)
+    assert out[0] == 256

@@ -103,7 +103,7 @@ STEP = _record(
     """
     handler operands control guard guard_flip ends_run starts_block run_first
     target join priority probe pattern_checks block_length
-    list_start list_count mode loop_length written_start written_count
+    list_start list_count mode loop_length is_waiting written_start written_count
     """,
     ("fused", "i8", 2),  # by `WARP.irregular`
     ("executions", "i8", 2),  # likewise: how often handlers ran the block that starts here
@@ -132,7 +132,7 @@ CLUSTER = _record("index live_warps first_block stalls arrived generation")
 WARP = _record(
     """
     registers machine block number place alive waiting path_count irregular tid
-    barrier barrier_mode at_barrier released carry phase local
+    barrier barrier_mode at_barrier released polls carry phase local
     """,
     ("paths", PATH, MAX_PATHS),
     ("frame", "i4", LANES),

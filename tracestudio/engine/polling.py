@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tracestudio.engine.blocks import as_set
 from tracestudio.engine.layout import Control
 from tracestudio.engine.program import PollingLoop, Program, Step
@@ -50,15 +52,27 @@ def _steered_by_polls(loop: list[Step], exits: list[Step], polling_calls: set[in
             return False
 
 
+def _polls_or_fences(step: Step) -> bool:
+    return _polls(step) or step.instruction.opcode in _FENCES
+
+
+def _waits(step: Step) -> bool:
+    return step.instruction.opcode == "nanosleep" or not _WAITS.isdisjoint(step.instruction.modifiers)
+
+
+def _functions_that(do: Callable[[Step], bool], program: Program) -> set[int]:
+    """The callees that do so themselves or through their own calls; -1 stands for calls through pointers."""
+    links = program.links
+    direct = {links.numbers[step.unit.function.name] for step in program.steps if do(step)}
+    found = flow.reachable(flow.reverse(links.call_graph), direct)
+    return found | {-1} if found.intersection(links.pointer_targets) else found
+
+
 def mark_loops(program: Program) -> None:
-    steps, links = program.steps, program.links
-    pollers = {
-        links.numbers[step.unit.function.name] for step in steps if _polls(step) or step.instruction.opcode in _FENCES
-    }
-    if not pollers:
+    steps = program.steps
+    if not any(map(_polls_or_fences, steps)):
         return
-    polling_calls = flow.reachable(flow.reverse(links.call_graph), pollers)
-    polling_calls |= {-1} if polling_calls.intersection(links.pointer_targets) else set()
+    polling_calls, waiting_calls = _functions_that(_polls_or_fences, program), _functions_that(_waits, program)
     graph = program.graph
     backwards = flow.reverse(graph)
     for pc, step in enumerate(steps):
@@ -77,4 +91,7 @@ def mark_loops(program: Program) -> None:
         if step.block in inside and _steered_by_polls(loop, exits, polling_calls):
             carried = program.blocks[header].live_in & as_set(register for each in loop for register in each.writes)
             step.control = Control.POLLING_BRANCH
-            step.loop = PollingLoop(len(loop), carried, not any(map(_changes_more_than_registers, loop)))
+            waits = any(
+                _waits(each) or (each.control == Control.CALL and each.callee in waiting_calls) for each in loop
+            )
+            step.loop = PollingLoop(len(loop), carried, waits, not any(map(_changes_more_than_registers, loop)))

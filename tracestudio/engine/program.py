@@ -18,6 +18,7 @@ ControlOperand = Leaf | tuple[Place, int, int]
 class PollingLoop:
     length: int
     live: int  # the registers that carry its state
+    is_waiting: bool  # it sleeps or tests an mbarrier, so going round at all means that it waits
     is_pure: bool  # going round changes nothing else
 
 

@@ -139,5 +139,5 @@ class Tables:
         if step.loop:
             live = flow.members(step.loop.live)
             row |= {"list_start": self._add_registers(live), "list_count": len(live)}
-            row |= {"mode": step.loop.is_pure, "loop_length": step.loop.length}
+            row |= {"mode": step.loop.is_pure, "loop_length": step.loop.length, "is_waiting": step.loop.is_waiting}
         return row

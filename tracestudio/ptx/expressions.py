@@ -85,7 +85,7 @@ def unary(sign: str, operand: Operand) -> Operand:
 
 
 def _binary(left: Operand, sign: str, right: Operand) -> Operand:
-    if isinstance(left, Symbol) and sign == "|":
+    if sign == "|" and isinstance(right, Symbol):
         return Compound("|", (left, right))
     if isinstance(left, Symbol) and sign in ("+", "-"):
         return replace(left, offset=_BINARY[sign][1](left.offset, int(constant(right).value)))

@@ -23,7 +23,7 @@ _loaded: dict[str, Any] = {}
 
 
 @functools.cache
-def _cpu() -> tuple[str, str]:
+def cpu() -> tuple[str, str]:
     """`TRACESTUDIO_CPU` names another CPU to generate code for, such as x86-64."""
     if name := os.environ.get("TRACESTUDIO_CPU"):
         return name, ""
@@ -34,7 +34,7 @@ def _cpu() -> tuple[str, str]:
 def _target_machine(level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    name, features = _cpu()
+    name, features = cpu()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(
         cpu=name, features=features, opt=level, reloc="pic", codemodel="small", jit=True
@@ -90,7 +90,7 @@ def _write(path: Path, code: bytes) -> None:
 
 
 def _path(identity: str) -> Path:
-    key = hashlib.sha256(f"{llvm.llvm_version_info}{_cpu()}{identity}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{llvm.llvm_version_info}{cpu()}{identity}".encode()).hexdigest()[:32]
     return cache_folder() / "code" / key
 
 

@@ -68,7 +68,7 @@ def elementwise(function: Callable[..., Value], *operands: Value) -> Value:
 
 def _converts_halves() -> bool:
     """On other CPUs LLVM would call a library."""
-    return "+f16c" in loader._cpu()[1].split(",")
+    return "+f16c" in loader.cpu()[1].split(",")
 
 
 def _convert(operation: str, a: Value, to: Type) -> Value:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracestudio.engine.layout import HOST_FUNCTION, NO_JOIN, OPERAND, Control, Fault, Place, Status
+from tracestudio.engine.layout import HOST_FUNCTION, OPERAND, Control, Fault, Place, Status
 from tracestudio.engine.native.paths import open_join, push
 from tracestudio.engine.native.pointers import (
     below,
@@ -116,8 +116,8 @@ def enter(machine: Any, warp: Any, pc: int, lanes: int) -> int:
     _move(machine, warp, lanes, call.saved, call.saved_count, word(_TO_STACK))
     path = top_path(warp)
     calls, direct = path.calls, lanes == path.mask and warp.path_count == 1 and call.callee >= 0
-    # A split warp marks each call with a join, which keeps paths of different invocations apart.
-    open_join(warp, NO_JOIN if direct else pc + 1, calls)
+    if not direct:  # a split warp marks each call with a join, which keeps paths of different invocations apart
+        open_join(warp, pc + 1, calls)
     while lanes:
         number, alike, rest = machine.hosts[first_lane(lanes)], word(0), lanes
         function = function_at(machine.functions, number)
@@ -133,7 +133,10 @@ def enter(machine: Any, warp: Any, pc: int, lanes: int) -> int:
                 write32(header + 8, warp.stack_top[lane])
                 warp.frame[lane], warp.stack_top[lane] = frame, frame + function.frame_bytes
         _move(machine, warp, alike, function.parameters, function.parameter_count, word(_FROM_STAGING))
-        push(warp, function.entry, alike, calls + 1)
+        if direct:
+            path.pc, path.calls = function.entry, calls + 1
+        else:
+            push(warp, function.entry, alike, calls + 1)
         lanes &= ~alike
     return Status.OK.value
 

@@ -43,7 +43,7 @@ def _start_warp(machine: Any, block: Any, place: int) -> None:
     warp.tid = machine.tids + place * 3 * LANES * 4
     warp.alive = machine.last_warp_mask if place == machine.warps_per_block - 1 else FULL_MASK
     warp.path_count, warp.waiting, warp.at_barrier, warp.carry, warp.phase = 0, 0, 0, 0, 0
-    warp.irregular = machine.irregular
+    warp.irregular, warp.polls = machine.irregular, 0
     push(warp, word(0), warp.alive, word(0))
     for index in range(machine.cleared, machine.cleared + machine.cleared_count):
         register = operand_at(machine.operands, index)

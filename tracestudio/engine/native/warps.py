@@ -38,7 +38,7 @@ from tracestudio.engine.native.state import lane_value, report, top_path
 from tracestudio.trace.columns import LANES, RunFlag
 
 _SPLIT = int(RunFlag.SPLIT)
-_PATIENCE = 1024  # rounds of a polling loop that changes state, after which it counts as spinning all the same
+_PATIENCE = 256  # rounds of a polling loop that changes state, after which it counts as spinning all the same
 _MEMBERS: int = WARP.fields["members"][1]  # type: ignore[index]
 
 
@@ -144,8 +144,9 @@ def _notice_spinning(machine: Any, warp: Any, step: Any, pc: int) -> None:
     unchanged = again and fingerprint == path.fingerprint
     path.members, path.fingerprint = pc << 32 | path.mask, fingerprint
     path.repeats = path.repeats + 1 if again else 1
-    if unchanged or path.repeats > _PATIENCE:
-        path.state = PathState.SPINNING.value
+    warp.polls += 1  # catches loops whose inner branches keep making new paths
+    if unchanged or step.is_waiting or path.repeats > _PATIENCE or warp.polls > 4 * _PATIENCE:
+        path.state, warp.polls = PathState.SPINNING.value, 0
         machine.spin_length += step.loop_length
         machine.spin_changes |= not (unchanged and step.mode)
 
