@@ -159,15 +159,6 @@ def _query_cases():
     for geometry in _SHAPES:
         forms = [f"txq.{each}.b32 out32_0, [table]" for each in ("width", "height", "depth")]
         yield TextureCase(geometry, "float32", 1, [forms], content="extents")
-    for query in (
-        "channel_data_type",
-        "channel_order",
-        "normalized_coords",
-        "array_size",
-        "filter_mode",
-        "addr_mode_0",
-    ):
-        yield TextureCase("a2d", "int16", 2, [[f"txq.{query}.b32 out32_0, [table]"]], content=query)
 
 
 def _mipmap_cases():

@@ -12,7 +12,7 @@ from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import atomic, mbarrier
 from tracestudio.engine.isa.cluster import in_block
-from tracestudio.engine.isa.groups import HALVES, SHARED, elements
+from tracestudio.engine.isa.groups import HALVES, SHARED, check_length
 from tracestudio.engine.isa.movement import PREFETCH_SIZES, check_cache_hint
 from tracestudio.engine.layout import Fault
 from tracestudio.ptx.types import PRED, U8, U32, Type
@@ -159,7 +159,7 @@ def bulk_reduce(
     type=(*_REDUCED["type"], "f32", "f64"),
 )
 def store(memory: Memory, a: Address, b: list[Value], barrier: Address, type: Type, vector: str | None) -> None:
-    require(len(b) == elements(vector), f"it has {len(b)} values where {elements(vector)} are needed")
+    check_length(b, vector)
     memory.store(a, b)
     mbarrier.signal(memory, barrier, more_bytes=-type.bytes * len(b))
 

@@ -11,7 +11,7 @@ from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import half
 from tracestudio.engine.isa.bits import LOGIC
-from tracestudio.engine.isa.groups import HALVES, SCOPES, SHARED, elements
+from tracestudio.engine.isa.groups import HALVES, SCOPES, SHARED, check_length
 from tracestudio.engine.isa.movement import PRIORITIES, check_cache_hint, in_window
 from tracestudio.engine.isa.rounding import SMALLEST_NORMAL, magnitude, raw, zero_where
 from tracestudio.ptx.types import F32, Type
@@ -98,7 +98,7 @@ def atom(
     L2_cache_hint: bool,
 ) -> list[Value]:
     check_cache_hint(L2_cache_hint, policy, space)
-    require(len(b) == elements(vector), f"it has {len(b)} values where {elements(vector)} are needed")
+    check_length(b, vector)
     require(noftz == (type.kind == "x"), ".noftz goes with the half-precision types, and they need it")
     if vector:
         require(type is F32 or noftz, f"there are no vector atomics on .{type}")

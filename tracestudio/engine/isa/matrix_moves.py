@@ -6,8 +6,8 @@ from tracestudio.engine.codegen.lanes import per_lane, permute, spill
 from tracestudio.engine.codegen.memory import Address, Memory, interleave, read_interleaved
 from tracestudio.engine.codegen.value import Value, constant
 from tracestudio.engine.codegen.warp import Warp
-from tracestudio.engine.definition import instruction, require
-from tracestudio.engine.isa.groups import elements
+from tracestudio.engine.definition import instruction
+from tracestudio.engine.isa.groups import check_length, elements
 from tracestudio.engine.isa.subroutines import read_row
 from tracestudio.ptx.types import U32
 from tracestudio.trace.columns import FULL_MASK, LANES
@@ -42,7 +42,7 @@ def ldmatrix(warp: Warp, memory: Memory, p: Address, count: str, trans: bool) ->
 
 @instruction(f"stmatrix.{_FORM} [p], *r:b32", **_CHOICES)
 def stmatrix(warp: Warp, memory: Memory, p: Address, r: list[Value], count: str, trans: bool) -> None:
-    require(len(r) == elements(count), f"it has {len(r)} registers where {elements(count)} are needed")
+    check_length(r, count)
     warp.meet()
     rows = spill((list(map(_transpose, r)) if trans else r) * (_ROW_WORDS // len(r)))
     with warp.when(warp.lane < 8 * len(r), likely=True):

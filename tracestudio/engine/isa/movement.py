@@ -6,7 +6,7 @@ from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Value, constant, pack, split
 from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction, require
-from tracestudio.engine.isa.groups import BYTES, SCOPES, SHARED, WORDS, elements
+from tracestudio.engine.isa.groups import BYTES, SCOPES, SHARED, WORDS, check_length, elements
 from tracestudio.engine.layout import Fault
 from tracestudio.ptx.types import U32, U64, Type
 from tracestudio.trace.columns import CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BYTES
@@ -36,7 +36,7 @@ def mov(a: Value) -> Value:
 
 @instruction("mov.{vector}.{type} *d, *a", vector=("v2", "v4"), type=WORDS)
 def mov_vector(a: list[Value], vector: str) -> list[Value]:
-    require(len(a) == elements(vector), f"it has {len(a)} values where {elements(vector)} are needed")
+    check_length(a, vector)
     return a
 
 
@@ -116,7 +116,7 @@ def st(
 ) -> None:  # fmt: skip
     _check_qualifiers(space, order, scope, mmio, cache, l1)
     check_cache_hint(L2_cache_hint, policy, space)
-    require(len(b) == elements(vector), f"it has {len(b)} values where {elements(vector)} are needed")
+    check_length(b, vector)
     memory.store(a, b)
 
 

@@ -14,7 +14,7 @@ from tracestudio.engine.isa import integer
 from tracestudio.engine.isa.convert import truncate
 from tracestudio.engine.isa.descriptors import Descriptor, Level
 from tracestudio.engine.isa.formats import decode, encode
-from tracestudio.engine.isa.rounding import bits, flush, is_finite, is_nan, loose, magnitude, raw
+from tracestudio.engine.isa.rounding import bits, choose, flush, is_finite, is_nan, loose, magnitude, raw
 from tracestudio.engine.isa.subroutines import fold, read_row
 from tracestudio.engine.textures import FRACTION_BITS, Addressing, Kind
 from tracestudio.ptx.types import F16, F32, F64, S32, S64, U8, U16, U32, U64
@@ -265,15 +265,30 @@ class Filter:
         return [read_row(results, S32, LANES * channel) for channel in range(CHANNELS)]
 
 
-def cube_face(x: Value, y: Value, z: Value) -> tuple[Value, list[Value]]:
+class CubeFace:
     """The face that a direction points at, and the normalized place on it."""
-    x, y, z = map(raw, (x, y, z))
-    on_z = (magnitude(z) >= magnitude(x)) & (magnitude(z) >= magnitude(y))
-    on_y = ~on_z & (magnitude(y) >= magnitude(x))
-    major = select(on_z, z, select(on_y, y, x))
-    negative = major < 0
-    s = select(on_y, x, select(on_z, select(negative, -x, x), select(negative, z, -z)))
-    t = select(on_y, select(negative, -z, z), -y)
-    scale = 1 / magnitude(major)
-    face = on_z.to(U32) * 4 + on_y.to(U32) * 2 + negative.to(U32)
-    return face, [((each * scale).to(F64) * 0.5 + 0.5).to(F32) for each in (s, t)]
+
+    def __init__(self, direction: Sequence[Value]) -> None:
+        x, y, z = map(magnitude, direction)
+        self._on_z = (z >= x) & (z >= y)
+        self._on_y = ~self._on_z & (y >= x)
+        self._negative = self._major(direction) < 0
+        self.number = self._on_z.to(U32) * 4 + self._on_y.to(U32) * 2 + self._negative.to(U32)
+        *minors, distance = self._turn(direction)
+        self._scale = 1 / distance
+        self._ratios = [each * self._scale for each in minors]
+        self.place = [(each.to(F64) * 0.5 + 0.5).to(F32) for each in self._ratios]
+
+    def _major(self, vector: Sequence[Value]) -> Value:
+        x, y, z = vector
+        return choose(self._on_z, z, choose(self._on_y, y, x))
+
+    def _turn(self, vector: Sequence[Value]) -> list[Value]:
+        """A vector along the face's two axes and its normal."""
+        x, z, major = (choose(self._negative, -each, each) for each in (vector[0], vector[2], self._major(vector)))
+        return [choose(self._on_y, vector[0], choose(self._on_z, x, -z)), choose(self._on_y, z, -vector[1]), major]
+
+    def slope(self, step: Sequence[Value]) -> list[Value]:
+        """How the place moves when the direction takes a small step."""
+        *minors, outwards = self._turn(step[:3])
+        return [(each - ratio * outwards) * self._scale * 0.5 for each, ratio in zip(minors, self._ratios, strict=True)]

@@ -7,12 +7,13 @@ from functools import reduce
 
 from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, select
-from tracestudio.engine.definition import instruction, require
+from tracestudio.engine.definition import instruction
 from tracestudio.engine.isa import atomic
 from tracestudio.engine.isa.convert import clamp
 from tracestudio.engine.isa.descriptors import Descriptor, coordinates, with_descriptor
 from tracestudio.engine.isa.formats import encode
-from tracestudio.engine.isa.groups import elements
+from tracestudio.engine.isa.groups import check_length, elements
+from tracestudio.engine.isa.rounding import is_nan
 from tracestudio.engine.isa.texture import IMAGE_QUERIES
 from tracestudio.engine.layout import Fault
 from tracestudio.engine.textures import Kind, Role
@@ -76,7 +77,7 @@ def suld(
 def sust(
     memory: Memory, a: list[list[Value]], c: list[Value], geometry: str, vector: str | None, type: Type, outside: str
 ) -> None:
-    require(len(c) == elements(vector), f"it has {len(c)} values where {elements(vector)} are needed")
+    check_length(c, vector)
     _access(memory, a, geometry, outside, type.bytes * len(c), lambda _, at: memory.store(at, c))
 
 
@@ -86,14 +87,16 @@ def _formatted(surface: Descriptor, value: Value, width: int) -> Value:
     whole = select(
         kind == Kind.signed, clamp(value.view(S32), signed.minimum, signed.maximum), minimum(value, unsigned.maximum)
     )
-    return select(kind == Kind.float, encode(value.view(F32), F16, "rz").to(unsigned), whole.to(unsigned))
+    nan = value >> 16 & 0xFC00 | maximum(value >> 13 & 0x3FF, 1)  # it keeps its sign and the top of its payload
+    half = select(is_nan(value.view(F32)), nan, encode(value.view(F32), F16, "rz").to(U32))
+    return select(kind == Kind.float, half, whole).to(unsigned)
 
 
 @instruction("sust.p.{geometry}{.vector}.{type}.{outside} [a,], *c", **_CHOICES | {"type": ("b32",)})
 def sust_formatted(
     memory: Memory, a: list[list[Value]], c: list[Value], geometry: str, vector: str | None, outside: str
 ) -> None:
-    require(len(c) == elements(vector), f"it has {len(c)} values where {elements(vector)} are needed")
+    check_length(c, vector)
 
     def store(surface: Descriptor, address: Address) -> None:
         for width in (8, 16, 32):

@@ -32,10 +32,12 @@ class _Lookup:
     ) -> None:
         require(depth is None, "depth textures are not supported")
         self.layer, self.place = coordinates(a, geometry, type)
-        self.face, self.offsets = None, [each << 28 >> 28 for each in offsets or ()]
+        self.face: sampling.CubeFace | None = None
+        self.offsets = [each << 28 >> 28 for each in offsets or ()]
         if "cube" in geometry:
             require(type is F32 and not offsets, "a cubemap takes an .f32 direction and no offset")
-            self.face, self.place = sampling.cube_face(*self.place)
+            self.face = sampling.CubeFace(self.place)
+            self.place = self.face.place
         self.axes, self.reads_buffer = len(self.place), geometry == "1d" and type is S32
         require(not offsets or len(offsets) >= self.axes, f".{geometry} needs {self.axes} offsets")
         if geometry == "1d" and type is F32:  # one row, sampled along its upper edge, where a border shows
@@ -47,7 +49,7 @@ class _Lookup:
         if layer is not None and self.place[0].type is F32:
             layer = minimum(layer & 0xFFFF, (layers if self.face is None else layers // 6) - 1)
         if self.face is not None:
-            layer = self.face if layer is None else layer * 6 + self.face
+            layer = self.face.number if layer is None else layer * 6 + self.face.number
         return Footprint(texture, texture.level(level), layer, self.place, self.offsets, filters)
 
 
@@ -111,8 +113,10 @@ def tex(
     lod: Value | None = None, dx: list[Value] | None = None, dy: list[Value] | None = None,
 ) -> tuple[list[Value], Value]:  # fmt: skip
     require((vector == "v2") == (type.name == "f16x2"), ".v2 goes with .f16x2, and .v4 with the other types")
-    require(not (dx and "cube" in geometry), "gradients of cubemaps are not supported")
     lookup = _Lookup(a, geometry, coordinate, e, f)
+    if dx and dy and lookup.face:
+        require(min(len(dx), len(dy)) >= 3, "a gradient needs 3 elements")
+        dx, dy = lookup.face.slope(dx), lookup.face.slope(dy)
 
     def sample(texture: Descriptor) -> list[Value]:
         detail = _detail_from_slopes(texture, lookup.axes, dx, dy) if dx and dy else constant(F32, 0)
