@@ -11,6 +11,7 @@ import zstandard
 from tracestudio.api.programs import is_program
 from tracestudio.cuda import executables, fatbin, nvcc, toolkit
 from tracestudio.cuda.building import BuildError, build
+from tracestudio.cuda.runtime import forwarder
 from tracestudio.errors import Error
 
 PTX = b".version 8.0\n.target sm_80\n"
@@ -119,6 +120,8 @@ def test_the_nvcc_command_and_executables_that_cannot_run(sources, run, tmp_path
     ours = [sys.executable, "-m", "tracestudio", "nvcc"]
     subprocess.run([*ours, "-c", "-arch=sm_20", sources / "hello.cu"], cwd=tmp_path, check=True)
     assert run(link("shared", *ours, "-lcudart"))[1] == "Hello from main\nHello from kernel!\n"
+    (tmp_path / "libcuda.so").write_bytes(forwarder.library(None))
+    assert run(link("driver", *ours, "-L.", "-Xlinker", "--no-as-needed,-lcuda"))[0].launch_count == 1
     with pytest.raises(Error, match=r"static CUDA runtime.*-cudart shared"):
         run(link("static", toolkit.find_nvcc(), "-arch=sm_90"))
     (tmp_path / "shared").chmod(0o644)

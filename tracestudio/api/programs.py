@@ -53,7 +53,7 @@ def is_program(path: Path) -> bool:
     """Whether a file is an executable, a script, or a source file with a main."""
     if not path.is_file():
         return False
-    return executables.has_main(read_text(path)) if path.suffix in SOURCE_SUFFIXES else executables.is_runnable(path)
+    return executables.has_main(read_text(path)) if path.suffix.lower() in SOURCE_SUFFIXES else executables.is_runnable(path)
 
 
 def _executable(program: Program, device: Device, progress: Progress, note: Text) -> Path:
@@ -63,7 +63,7 @@ def _executable(program: Program, device: Device, progress: Progress, note: Text
         raise Error("a program needs a source file or an executable")
     if missing := [file for file in program.files if not file.is_file()]:
         raise Error(f"there is no file {missing[0]}")
-    others = [file for file in program.files if file.suffix not in SOURCE_SUFFIXES + LINKED_SUFFIXES]
+    others = [file for file in program.files if file.suffix.lower() not in SOURCE_SUFFIXES + LINKED_SUFFIXES]
     if not others:
         architecture = 10 * device.compute_major + device.compute_minor
         return build(program.files, program.compiler_options, architecture, progress, note)

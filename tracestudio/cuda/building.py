@@ -27,6 +27,7 @@ _RECORD = "build.json"
 _ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
 _ENVIRONMENT += ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _OWN_OPTIONS = re.compile(r"(-o|--output-file|-c|--compile|-dc|-ptx|--ptx|-E|-cubin|-fatbin|-run|--run)(=.*)?")
+_SAME_IN_ANY_FOLDER = re.compile(r"(-[IL])?/[^,]*$|-[DOGgl]|-Wno-|-(arch|cudart|rdc|std)=")
 _HINTS = {
     r"undefined reference to `cu[A-Z]": "The driver API (cuInit, cuLaunchKernel, ...) is not supported.",
     r"undefined reference to `main'": "None of the files has a main.",
@@ -66,7 +67,7 @@ def _libraries(words: Sequence[str]) -> list[str]:
 
 def _step(words: Sequence[str], name: str, compiles: bool, tick: Callable[[], None]) -> tuple[Path, list[str]]:
     """The file that nvcc makes from `words`, and the notes about it."""
-    relative = any(not word.startswith("/") and not re.match(r"-[IL]/|-[^IL]", word) for word in words)
+    relative = not all(map(_SAME_IN_ANY_FOLDER.match, words))
     identity = [nvcc.toolkit(), words, name, relative and Path.cwd(), [os.environ.get(each) for each in _ENVIRONMENT]]
     folder = cache_folder() / "programs" / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
     with contextlib.suppress(OSError, ValueError, KeyError):
@@ -124,10 +125,11 @@ def build(
                 raise Cancelled
 
         tick()
-        if file.suffix not in SOURCE_SUFFIXES:
+        if file.suffix.lower() not in SOURCE_SUFFIXES:
             return file, []
+        language = ["-x", "cu"] * (file.suffix == ".CU")
         return _step(
-            [*(word for word in words if not word.endswith(LINKED_SUFFIXES)), str(file)], "object.o", True, tick
+            [*(word for word in words if not word.endswith(LINKED_SUFFIXES)), *language, str(file)], "object.o", True, tick
         )
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

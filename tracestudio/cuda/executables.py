@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tracestudio.cuda import fatbin
-from tracestudio.cuda.runtime.forwarder import SONAMES
+from tracestudio.cuda.runtime.forwarder import DRIVER, SONAMES
 from tracestudio.errors import Error
 
 REBUILD = (
@@ -18,6 +18,7 @@ REBUILD = (
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MAIN = re.compile(r"(?<![\w:.>])main\s*\([^(){};]*\)\s*(?:->\s*int\s*)?(?:try\s*)?\{")
 _KERNEL_NAMED_MAIN = re.compile(r"__global__[^;{}]*\bmain\s*\(")
+_DRIVER_CALL = re.compile(r"cu[A-Z]")
 _OTHER_LIBRARY = re.compile(r"libcu(blas|blasLt|fft|rand|solver|sparse|dnn)\.so|libnpp\w+\.so|libnccl\.so")
 
 
@@ -48,6 +49,9 @@ def check(path: Path) -> None:
     from elftools.elf.elffile import ELFFile
 
     if not fatbin.is_binary(path):
+        with path.open("rb") as file:
+            if file.readline(4096).endswith(b"\r\n"):
+                raise Error(f"{path} has Windows line ends, with which Linux cannot run a script; convert them")
         return
     has_device_code = bool(fatbin.embedded(path))
     with path.open("rb") as file:
@@ -56,6 +60,9 @@ def check(path: Path) -> None:
             raise Error(f"{path} is not built for x86-64")
         dynamic = [segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)]
         needed = [tag.needed for segment in dynamic for tag in segment.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
+        symbols = (each for segment in dynamic for each in segment.iter_symbols()) if DRIVER in needed else ()
+        if driver_calls := [each.name for each in symbols if _DRIVER_CALL.match(each.name) and not each["st_value"]]:
+            raise Error(f"{path} calls {driver_calls[0]}; the driver API is not supported, only the runtime API")
     runtimes = [name for name in needed if name.startswith("libcudart.so")]
     if runtimes and runtimes[0] not in SONAMES.values():
         raise Error(f"{path} needs {runtimes[0]}, and only CUDA 11, 12 and 13 are supported; {REBUILD}")

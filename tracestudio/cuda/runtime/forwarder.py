@@ -8,10 +8,12 @@ import hashlib
 import struct
 from pathlib import Path
 
+from tracestudio.errors import Error
 from tracestudio.io.replacing import replacing
 from tracestudio.paths import cache_folder
 
 SONAMES = {11: "libcudart.so.11.0", 12: "libcudart.so.12", 13: "libcudart.so.13"}
+DRIVER = "libcuda.so.1"
 SERVER_VARIABLE = "TRACESTUDIO_RUNTIME"  # holds the name of the server's socket
 # A call: its number, a token that forks of a process share, the addresses of dlsym and of 64 spare bytes,
 # 6 registers and 10 words of stack. After the program has called a function for the server: RESULT and the value.
@@ -19,6 +21,7 @@ REQUEST = struct.Struct("<q19Q")
 RESULT = -1
 REPLY = struct.Struct("<7Q")  # a function to call and its arguments, or 0 and the value to return
 VERSION_SHIFT = 16  # a call's number is the runtime's major version above this bit, and an index of `names()` below
+_NEEDED = ("libpthread.so.0", "libdl.so.2", "libc.so.6")
 _HERE = Path(__file__).parent
 _SOURCES = ("forwarder.ll", "forwarder.py", "names.txt", "shared_object.py")
 
@@ -41,9 +44,7 @@ def _object_code() -> bytes:
     return target.create_target_machine(reloc="pic", codemodel="small").emit_object(module)
 
 
-def _generate(version: int) -> bytes:
-    from tracestudio.cuda.runtime import shared_object
-
+def _exports(version: int) -> dict[str, tuple[str, int]]:
     exports = {
         name + per_thread_stream: (
             "last_error" if name.endswith("LastError") else "forward",
@@ -54,15 +55,19 @@ def _generate(version: int) -> bytes:
     }
     exports["__cudaPushCallConfiguration"] = "push_configuration", 0
     exports["__cudaPopCallConfiguration"] = "pop_configuration", 0
-    return shared_object.link(_object_code(), SONAMES[version], exports, ("libpthread.so.0", "libdl.so.2", "libc.so.6"))
+    return exports
 
 
-def library(version: int) -> bytes:
+def library(version: int | None) -> bytes:
+    """None gives a driver without functions, for programs that are linked with -lcuda and never call it."""
+    soname = SONAMES[version] if version else DRIVER
     key = hashlib.sha256(b"".join((_HERE / name).read_bytes() for name in _SOURCES)).hexdigest()[:16]
-    path = cache_folder() / "runtime" / key / SONAMES[version]
+    path = cache_folder() / "runtime" / key / soname
     with contextlib.suppress(OSError):
         return path.read_bytes()
-    content = _generate(version)
-    with contextlib.suppress(Exception), replacing(path) as file:  # without a cache all still works, only slower
+    from tracestudio.cuda.runtime import shared_object
+
+    content = shared_object.link(_object_code(), soname, _exports(version) if version else {}, _NEEDED)
+    with contextlib.suppress(Error), replacing(path) as file:  # without a cache all still works, only slower
         file.write(content)
     return content

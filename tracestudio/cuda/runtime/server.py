@@ -82,8 +82,8 @@ class Server:
         self._poll.register(self._listener, select.POLLIN)
         # A preloaded library satisfies the need for its soname, whatever RPATH or a wrapper's LD_LIBRARY_PATH says.
         preloads = []
-        for version, soname in sorted(forwarder.SONAMES.items(), reverse=True):
-            file = ending.enter_context(os.fdopen(os.memfd_create(soname), "wb", buffering=0))
+        for version in (*sorted(forwarder.SONAMES, reverse=True), None):
+            file = ending.enter_context(os.fdopen(os.memfd_create("tracestudio"), "wb", buffering=0))
             file.write(forwarder.library(version))
             preloads.append(f"/proc/{os.getpid()}/fd/{file.fileno()}")
         environment = {**os.environ, **environment, forwarder.SERVER_VARIABLE: name}

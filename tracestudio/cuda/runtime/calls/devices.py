@@ -108,7 +108,7 @@ def set_limit(thread: Thread, limit: Int, value: int) -> None:
     elif limit == _STACK:
         require(value <= _MAX_STACK_BYTES)
         # Frames here hold all of a function's live PTX registers, so they are larger than a GPU's.
-        stack_bytes = min(process.session.device.stack_bytes * -(-value // _DEFAULT_LIMITS[_STACK]), _MAX_STACK_BYTES)
+        stack_bytes = min(process.session.device.stack_bytes * max(1, -(-value // _DEFAULT_LIMITS[_STACK])), _MAX_STACK_BYTES)
         process.device = dataclasses.replace(process.device, stack_bytes=stack_bytes)
     process.settings[limit] = value
 
