@@ -118,7 +118,8 @@ def test_the_nvcc_command_and_executables_that_cannot_run(sources, run, tmp_path
         return tmp_path / name
 
     ours = [sys.executable, "-m", "tracestudio", "nvcc"]
-    subprocess.run([*ours, "-c", "-arch=sm_20", sources / "hello.cu"], cwd=tmp_path, check=True)
+    hello = sources.parents[1] / "corpus/programs/hello.cu"
+    subprocess.run([*ours, "-c", "-arch=sm_20", hello], cwd=tmp_path, check=True)
     assert run(link("shared", *ours, "-lcudart"))[1] == "Hello from main\nHello from kernel!\n"
     (tmp_path / "libcuda.so").write_bytes(forwarder.library(None))
     assert run(link("driver", *ours, "-L.", "-Xlinker", "--no-as-needed,-lcuda"))[0].launch_count == 1

@@ -11,14 +11,15 @@ from tracestudio.cuda.runtime.dispatch import CALLS
 from tracestudio.cuda.runtime.properties import properties
 from tracestudio.trace.device import Device
 
-RECORDED = sorted(path.stem for path in Path(__file__).with_name("sources").glob("*.stdout") if path.stem != "linked")
+CORPUS, OWN = Path(__file__).parents[1] / "corpus/programs", Path(__file__).with_name("sources")
+RECORDED = [*sorted(CORPUS.glob("*.cu")), OWN / "features.cu", OWN / "statuses.cu"]
 
 
-@pytest.mark.parametrize("name", RECORDED)
-def test_output_is_that_of_the_gpu(name, sources, run):
-    outcome, printed = run(sources / f"{name}.cu")
-    dropped_by_a_gpu = "Hello from kernel!\n" * (name == "hello")
-    assert printed == (sources / f"{name}.stdout").read_text() + dropped_by_a_gpu
+@pytest.mark.parametrize("source", RECORDED, ids=lambda source: source.stem)
+def test_output_is_that_of_the_gpu(source, sources, run):
+    outcome, printed = run(source)
+    dropped_by_a_gpu = "Hello from kernel!\n" * (source.stem == "hello")
+    assert printed == source.with_suffix(".stdout").read_text() + dropped_by_a_gpu
     assert (outcome.status, outcome.error) == (0, None)
 
 
@@ -61,7 +62,7 @@ def test_every_call_is_exported():
     assert {name for name in CALLS if not name.endswith("ArrayToArrayAsync")} <= set(forwarder.names())
 
 
-# The size of cudaDeviceProp, and the offsets of multiProcessorCount and reservedSharedMemPerBlock, by each one's header.
+# The size of cudaDeviceProp, and the offsets of multiProcessorCount and reservedSharedMemPerBlock, from the headers.
 @pytest.mark.parametrize(
     ("version", "size", "count_at", "reserved_at"), [(11, 728, 388, 720), (12, 1032, 388, 720), (13, 1008, 384, 696)]
 )

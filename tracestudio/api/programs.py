@@ -53,7 +53,11 @@ def is_program(path: Path) -> bool:
     """Whether a file is an executable, a script, or a source file with a main."""
     if not path.is_file():
         return False
-    return executables.has_main(read_text(path)) if path.suffix.lower() in SOURCE_SUFFIXES else executables.is_runnable(path)
+    return (
+        executables.has_main(read_text(path))
+        if path.suffix.lower() in SOURCE_SUFFIXES
+        else executables.is_runnable(path)
+    )
 
 
 def _executable(program: Program, device: Device, progress: Progress, note: Text) -> Path:
@@ -103,7 +107,8 @@ def run_program(
 
     session = ProgramSession(options, find_device(device), generators, record, keep_going, progress, note, on_launch)
     executable = _executable(program, session.device, progress, session.note)
-    server, status, stop = Server(session, output), 0, None
+    server, status = Server(session, output), 0
+    stop: Error | None = None
     try:
         status = server.run([str(executable), *program.arguments], program.folder, program.environment)
     except KeyboardInterrupt:

@@ -24,8 +24,8 @@ SOURCE_SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 LINKED_SUFFIXES = (".o", ".a", ".so")
 _KEPT_BUILDS = 300
 _RECORD = "build.json"
-_ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
-_ENVIRONMENT += ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_ENVIRONMENT = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN"]
+_ENVIRONMENT += ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
 _OWN_OPTIONS = re.compile(r"(-o|--output-file|-c|--compile|-dc|-ptx|--ptx|-E|-cubin|-fatbin|-run|--run)(=.*)?")
 _SAME_IN_ANY_FOLDER = re.compile(r"(-[IL])?/[^,]*$|-[DOGgl]|-Wno-|-(arch|cudart|rdc|std)=")
 _HINTS = {
@@ -129,7 +129,10 @@ def build(
             return file, []
         language = ["-x", "cu"] * (file.suffix == ".CU")
         return _step(
-            [*(word for word in words if not word.endswith(LINKED_SUFFIXES)), *language, str(file)], "object.o", True, tick
+            [*(word for word in words if not word.endswith(LINKED_SUFFIXES)), *language, str(file)],
+            "object.o",
+            True,
+            tick,
         )
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

@@ -108,16 +108,18 @@ def set_limit(thread: Thread, limit: Int, value: int) -> None:
     elif limit == _STACK:
         require(value <= _MAX_STACK_BYTES)
         # Frames here hold all of a function's live PTX registers, so they are larger than a GPU's.
-        stack_bytes = min(process.session.device.stack_bytes * max(1, -(-value // _DEFAULT_LIMITS[_STACK])), _MAX_STACK_BYTES)
+        stack_bytes = min(
+            process.session.device.stack_bytes * max(1, -(-value // _DEFAULT_LIMITS[_STACK])), _MAX_STACK_BYTES
+        )
         process.device = dataclasses.replace(process.device, stack_bytes=stack_bytes)
     process.settings[limit] = value
 
 
 @call("cudaDeviceGetLimit", "cudaThreadGetLimit")
 def get_limit(thread: Thread, out: int, limit: Int) -> None:
-    limits = {**_DEFAULT_LIMITS, _HEAP: thread.process.device.heap_bytes, **thread.process.settings}
-    require(limit in limits)
-    thread.write(out, "Q", limits[limit])
+    defaults = {**_DEFAULT_LIMITS, _HEAP: thread.process.device.heap_bytes}
+    require(limit in defaults)
+    thread.write(out, "Q", thread.process.settings.get(limit, defaults[limit]))
 
 
 @call("cudaSetDeviceFlags")

@@ -14,7 +14,6 @@ from tracestudio.engine import textures
 from tracestudio.engine.textures import Sampler, Texels
 from tracestudio.errors import LaunchError
 
-
 _ARRAY, _MIPMAP, _LINEAR, _PITCHED = range(4)  # cudaResourceType
 _WHOLE_ALLOCATION = 0xFFFF_FFFF  # cudaBindTexture's default size
 _RESOURCE = struct.Struct("iQ5iQQQ")
