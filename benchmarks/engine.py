@@ -74,10 +74,8 @@ def main():
     def show(name, cells):
         print(f"| {name} | " + " | ".join("" if cell is None else f"{cell:.{cell < 100:d}f}" for cell in cells) + " |")
 
-    print(
-        "| Kernel | M/s | M/s, recording | × JIT | × JIT, recording | × emulator, recording |")
-    print("|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Kernel | M/s | M/s, recording | × JIT | × JIT, recording | × emulator, recording |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in options.names or workloads:
         rates, ratios = measure(name, workloads[name](options.scale), getattr(c_library, name), clock)
         jit, emulator = (peers[name][mode].get("ratio_to_c") for mode in ("llvm", "emulator"))

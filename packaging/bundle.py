@@ -62,7 +62,9 @@ def main():
         (bundle / "share").mkdir()
         for name in ("tracestudio.desktop", "tracestudio.xml"):
             shutil.copy(ROOT / "packaging" / name, bundle / "share")
-        shutil.copy(ROOT / "tracestudio" / "resources" / "icons" / "tracestudio.svg", bundle / "share" / "tracestudio.svg")
+        shutil.copy(
+            ROOT / "tracestudio" / "resources" / "icons" / "tracestudio.svg", bundle / "share" / "tracestudio.svg"
+        )
         for name, text in (("tracestudio", LAUNCHER), ("install-desktop-entry", DESKTOP_INSTALLER)):
             (bundle / name).write_text(text)
             (bundle / name).chmod(0o755)

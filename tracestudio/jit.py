@@ -9,9 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from tracestudio.paths import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba makes a float of a signed plus an unsigned 64-bit integer, so loops widen their fields with this.
+int64 = cast(Callable[[Any], int], np.int64)
 _configuring = threading.RLock()
 
 

@@ -60,7 +60,9 @@ def test_planted_bugs(case):
 
 
 @pytest.mark.parametrize(
-    "case", cases("faults/clean_*", "kernels/*_scan", "kernels/spin_lock", "kernels/early_return", "tensor/cluster"), ids=str
+    "case",
+    cases("faults/clean_*", "kernels/*_scan", "kernels/spin_lock", "kernels/early_return", "tensor/cluster"),
+    ids=str,
 )
 def test_correct_kernels_are_quiet(case):
     assert not any(findings(run) for run in case.run(generators=["checks"]))

@@ -43,7 +43,9 @@ def test_names_stay_text_in_a_spreadsheet(run, name, tmp_path):
 @pytest.mark.parametrize(("most", "slices"), [(100, 8), (5, 4), (2, 2), (1, 1)])
 def test_perfetto_slices_cover_every_instruction_at_each_detail(run, most, slices, tmp_path):
     run.export("perfetto", tmp_path / "k.json", slices=most)
-    launch, *events = [each for each in json.loads((tmp_path / "k.json").read_text())["traceEvents"] if each["ph"] == "X"]
+    launch, *events = [
+        each for each in json.loads((tmp_path / "k.json").read_text())["traceEvents"] if each["ph"] == "X"
+    ]
     assert (launch["name"], launch["dur"], len(events)) == ("k", 0.028, slices)
     assert sum(each["dur"] for each in events) == pytest.approx(0.028)
 

@@ -106,7 +106,9 @@ def test_a_wrapper_script_runs_without_a_compiler(scenes, run, tmp_path, monkeyp
 
 
 def test_a_program_that_launches_nothing_is_reported(sources, run):
-    assert run(sources.parents[1] / "corpus/programs/device_properties.cu")[0].notes == ["the program launched no kernel"]
+    assert run(sources.parents[1] / "corpus/programs/device_properties.cu")[0].notes == [
+        "the program launched no kernel"
+    ]
 
 
 def test_copies_lie_between_the_launches(scenes, run):

@@ -23,7 +23,9 @@ def read(tmp_path, text, **environment):
     return read_ocelot_config(path, environment)
 
 
-@pytest.mark.parametrize("text", [CONFIG, "\ufeff" + CONFIG.replace("\n", "\r\n"), CONFIG.replace("x86Trace", "X86TRACE")])
+@pytest.mark.parametrize(
+    "text", [CONFIG, "\ufeff" + CONFIG.replace("\n", "\r\n"), CONFIG.replace("x86Trace", "X86TRACE")]
+)
 def test_keys_become_generators_a_device_field_and_an_export(text, tmp_path):
     config = read(tmp_path, text, TRACE_NAME="T")
     assert set(config.generators) == {"checks", "cache", "activity"}
@@ -68,6 +70,8 @@ def test_ocelots_lists_choose_launches_and_set_occupancy(tmp_path):
     trace = tracestudio.Trace([traces.launch("", block=1024) for _ in range(3)])
     (tmp_path / "some").write_text("kernel launches\r\n\r\nk 2\r\n")
     (tmp_path / "info").write_text("k 64 0\n")
-    trace.export("macsim", tmp_path / "out", selection=str(tmp_path / "some"), kernel_info=str(tmp_path / "info"), name="T")
+    trace.export(
+        "macsim", tmp_path / "out", selection=str(tmp_path / "some"), kernel_info=str(tmp_path / "info"), name="T"
+    )
     assert (tmp_path / "out/kernel_config.txt").read_text().split()[3:] == ["./k_0/T.txt", "./k_1/T.txt"]
     assert (tmp_path / "out/k_0/T.txt").read_text().split()[2] == "1"  # 1,024 threads of 64 registers fill an SM

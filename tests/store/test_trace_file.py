@@ -165,7 +165,9 @@ def test_a_recording_that_is_cut_off_opens_as_incomplete(ending, tmp_path):
             resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
         with TraceWriter({str(path := tmp_path / "k.tstrace")!r}) as writer:
             traces.launch({ENDLESS!r}, record=Record(into=writer))"""
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(traces.__file__).parent, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=Path(traces.__file__).parent, stderr=subprocess.PIPE
+    ) as child:
         while child.poll() is None and ending != "full disk" and not (path.exists() and path.stat().st_size > 20_000):
             time.sleep(0.02)
         if ending != "full disk":

@@ -6,6 +6,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent import futures
@@ -83,7 +84,7 @@ def _cluster(scheduler: str) -> Iterator[futures.Executor]:
     try:
         import distributed
     except ImportError:
-        raise Error("a scheduler needs Dask: pip install 'tracestudio[dask]'") from None
+        raise Error(f"a scheduler needs Dask: run {sys.executable} -m pip install distributed") from None
     try:
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as problem:

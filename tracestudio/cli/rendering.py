@@ -30,7 +30,7 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"  {line}" if line else "" for line in lines)
 
 
-def column_table(columns: dict[str, Sequence[Any]], most: int = _MOST_ROWS) -> Iterator[str]:
+def column_table(columns: dict[str, Any], most: int = _MOST_ROWS) -> Iterator[str]:
     shown = []
     for heading, values in columns.items():
         texts = [number(value) for value in values[:most]]
@@ -111,7 +111,8 @@ def _findings(findings: Iterable[Finding], full: bool) -> Iterator[str]:
 
 
 def _launch(launch: Launch, full: bool) -> Iterator[str]:
-    yield f"{short_name(launch.kernel)}: grid {shape(launch.grid)}, block {shape(launch.block)}, on {launch.device.name}"
+    size = f"grid {shape(launch.grid)}, block {shape(launch.block)}"
+    yield f"{short_name(launch.kernel)}: {size}, on {launch.device.name}"
     counts = counted(launch.warps, "warp"), counted(launch.warp_instructions, "warp instruction")
     yield f"  {', '.join(counts)}, {counted(launch.thread_instructions, 'thread instruction')}"
     if not launch.complete:

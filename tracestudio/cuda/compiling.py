@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tracestudio.cuda import host_sources, nvrtc
 from tracestudio.cuda.compiler_flags import Flags, parse_flags
 from tracestudio.cuda.includes import HEADERS, STANDARD_HEADERS, reachable_headers
-from tracestudio.cuda.toolkit import find_nvcc
+from tracestudio.cuda.toolkit import NEEDS_NVCC, find_nvcc
 from tracestudio.errors import LaunchError, SourceError
 from tracestudio.paths import cache_folder
 from tracestudio.progress import Progress, silent
@@ -34,7 +34,6 @@ _BEYOND_NVRTC = {
     rf"error: .*declared at line \d+ of {re.escape(str(STANDARD_HEADERS))}": "to declare this standard name again",
 }
 _MAX_LOG_LINES = 40
-_GET_NVCC = "needs nvcc: put it on PATH, or pip install 'tracestudio[nvcc]'"
 
 
 @dataclass(frozen=True)
@@ -104,9 +103,9 @@ def _compile(source: Source, flags: Flags, instance: str, progress: Progress) ->
             raise _error_from(log, source, instance)
         if not find_nvcc():
             error = _error_from(log[log.rfind("\n", 0, reason[0]) + 1 :], source, "")
-            raise SourceError(f"{reason[1]} {_GET_NVCC}", error.file, error.line)
+            raise SourceError(f"{reason[1]} {NEEDS_NVCC}", error.file, error.line)
     elif not find_nvcc():
-        raise SourceError(f"NVIDIA has no NVRTC for this platform, so CUDA source {_GET_NVCC}", str(source.path))
+        raise SourceError(f"NVIDIA has no NVRTC for this platform, so CUDA source {NEEDS_NVCC}", str(source.path))
     ptx, log, symbol = host_sources.compile_to_ptx(source.text, source.path, flags, instance, progress)
     if not ptx:
         raise _error_from(log, source, instance)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 import shutil
+import sys
 from pathlib import Path
 
 from tracestudio.errors import Error
+
+NEEDS_NVCC = f"needs nvcc: put it on PATH, or run {sys.executable} -m pip install 'nvidia-cuda-nvcc==13.*'"
 
 
 def wheel_folders() -> list[Path]:
@@ -26,4 +29,4 @@ def find_nvcc() -> Path | None:
 def require_nvcc() -> Path:
     if nvcc := find_nvcc():
         return nvcc
-    raise Error("building a program needs nvcc; put it on PATH, or install it: pip install 'tracestudio[nvcc]'")
+    raise Error(f"building a program {NEEDS_NVCC}")

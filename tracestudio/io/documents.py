@@ -52,13 +52,15 @@ def encode(document: Any) -> bytes:
 
 def decode(data: bytes) -> Any:
     """Raise ValueError if the data is damaged."""
+    offset = 0
 
     def rich(value: dict[str, Any]) -> Any:
         nonlocal offset
         if _ARRAY not in value:
             return bytes.fromhex(value[_BYTES]) if _BYTES in value else value
         description, shape = value[_ARRAY]
-        dtype = descr_to_dtype(description if isinstance(description, str) else [tuple(each) for each in description])
+        fields: Any = description if isinstance(description, str) else [tuple(each) for each in description]
+        dtype = descr_to_dtype(fields)
         array = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape).copy()  # it refuses objects
         offset += array.nbytes + -array.nbytes % 8
         return array

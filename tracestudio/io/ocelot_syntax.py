@@ -73,8 +73,8 @@ def read_ocelot_file(path: Path) -> dict[str, Any]:
     except SourceError as error:
         raise SourceError(error.cause, str(path), error.line) from None
     except lark.UnexpectedInput as error:
-        token = getattr(error, "token", None)
-        found = "end of the file" if token is not None and not token else repr(str(token or text[error.pos_in_stream]))
+        unexpected = getattr(error, "token", None) or getattr(error, "char", "")
+        found = repr(str(unexpected)) if unexpected else "end of the file"
         raise SourceError(
             f"unexpected {found}; is a comma, a quote or a brace missing?", str(path), error.line or 0
         ) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar, overload
 
@@ -175,7 +175,7 @@ class _File:
         require(chunks.end <= launch.warp_instructions, "a launch holds more instructions than it executed")
         validation.check_launch(launch)
         validation.check_findings(launch.faults, launch.code)
-        loaders = {
+        loaders: dict[Kind, Callable[..., Any]] = {
             Kind.PRINTED: functools.partial(self.printed, code=launch.code),
             Kind.RESULTS: functools.partial(self.results, code=launch.code),
             Kind.SUMMARY: self.summary,

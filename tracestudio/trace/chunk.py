@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.trace.columns import LANES, lane_flags
 
 
@@ -66,5 +66,5 @@ def active_addresses(access: Any, offsets: NDArray[np.int32], out: NDArray[np.in
     else:
         for rank in range(count):
             low = ~access.pattern + 2 * rank
-            out[rank] = access.base + (np.int64(offsets[low + 1]) << 32 | offsets[low] & 0xFFFFFFFF)
+            out[rank] = access.base + (int64(offsets[low + 1]) << 32 | offsets[low] & 0xFFFFFFFF)
     return count

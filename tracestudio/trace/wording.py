@@ -19,7 +19,7 @@ def number(value: Any) -> str:
         return str(value)
     if math.isnan(value):
         return "–"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= math.fabs(value) < 1e15 else f"{value:.4g}"
 
 
 def with_unit(text: str, unit: str) -> str:

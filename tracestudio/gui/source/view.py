@@ -60,7 +60,7 @@ class SourceView(Page):
         self._state.setMinimumWidth(1)
         self.search.textEdited.connect(lambda: self._find(onwards=False))
         self.search.returnPressed.connect(lambda: self._find(onwards=True))
-        QShortcut(QKeySequence.StandardKey.Find, self, lambda: (self.search.setFocus(), self.search.selectAll()))
+        QShortcut(QKeySequence.StandardKey.Find, self, lambda: self.search.setFocus(Qt.FocusReason.ShortcutFocusReason))
         self.columns_menu = QMenu(self)
         self._columns = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
         self._columns.setText("Columns")

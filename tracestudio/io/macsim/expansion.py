@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tracestudio.io.macsim.formats import ADDRESS_BIAS, ADDRESS_RECORDS, LINE_BYTES
 from tracestudio.io.macsim.templates import Role, Templates
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
 
@@ -177,24 +177,24 @@ def expand(
                 if listed:
                     access = accesses[next_access]
                     next_access += 1
-                    space, kind, record.active = np.int64(access.space), np.int64(access.kind), access.mask
+                    space, kind, record.active = int64(access.space), int64(access.kind), access.mask
                     record.access_size = min(access.size, 255)
                     lanes = active_addresses(access, offsets, addresses)
                     if role == Role.TILE:
                         next_access = _merge_tile(accesses, next_access - 1, last_access, offsets, addresses)
-                    _place(addresses, lanes, access, np.int64(run.warp), shape.local_bytes)
+                    _place(addresses, lanes, access, int64(run.warp), shape.local_bytes)
                 else:
                     space, kind, record.active = Space.PARAM.value, AccessKind.LOAD.value, mask
                     lanes = 1
                     for lane in range(LANES):
                         addresses[lane] = record.address
-                record.opcode = opcodes[space, kind, np.int64(record.access_size == 8 and kind == kinds[index])]
+                record.opcode = opcodes[space, kind, int64(record.access_size == 8 and kind == kinds[index])]
                 record.is_fp, record.is_load, record.flow = 0, kind != AccessKind.STORE, 0
                 record.space = spaces[space]
                 record.pc += 1 + space + (0 if kind == kinds[index] else kind + 1 << _OTHER_KIND_SHIFT)
                 before, accessed = at, True
                 if shape.keeps_lanes:
-                    at = _write_lanes(out, words, at, addresses, np.int64(record.active))
+                    at = _write_lanes(out, words, at, addresses, int64(record.active))
                 else:
                     at = _write_lines(out, at, addresses, lanes)
                 memory_instructions, extra = memory_instructions + 1, extra + at - before - 1

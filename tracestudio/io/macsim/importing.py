@@ -124,9 +124,8 @@ def _chunk(start: int, events: dict[str, NDArray[Any]], records: Any, listing: L
     chosen = np.flatnonzero(listing.spaces[events["index"]] >= 0)
     # A pc stands for one instruction, but a damaged file may use it for a record without addresses too.
     chosen = chosen[events["followers"][chosen] > 0] if format.keeps_lanes else chosen
-    addresses, active, sizes = _lane_addresses(
-        records, *(events[n][chosen] for n in ("row", "followers", "mask")), format
-    )
+    rows, followers, masks = (events[name][chosen] for name in ("row", "followers", "mask"))
+    addresses, active, sizes = _lane_addresses(records, rows, followers, masks, format)
     addresses, active, sizes, chosen = (each[active.any(axis=1)] for each in (addresses, active, sizes, chosen))
     accesses, index = np.zeros(len(chosen), ACCESS), events["index"][chosen]
     accesses["space"], accesses["kind"] = listing.spaces[index], listing.kinds[index]

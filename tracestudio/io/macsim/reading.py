@@ -32,9 +32,8 @@ class Batch(NamedTuple):
 
 
 def store_opcodes(format: Format) -> NDArray[np.bool_]:
-    names = {format.memory_opcode(space, AccessKind.STORE) for space in format.memory} | {"ST"} - {
-        "ST" * format.keeps_lanes
-    }
+    names = {format.memory_opcode(space, AccessKind.STORE) for space in format.memory}
+    names |= set() if format.keeps_lanes else {"ST"}
     return np.isin(np.arange(256), [format.opcodes.index(name) for name in names])
 
 
@@ -55,7 +54,7 @@ def _content(path: Path, room: int) -> bytes:
                 raise SourceError("it is cut short", str(path))
             data = member.unused_data
         return b"".join(parts)
-    except (OSError, isal_zlib.error, MemoryError) as error:
+    except (OSError, isal_zlib.error, MemoryError) as error:  # type: ignore[misc]
         raise SourceError(f"cannot read it: {str(error) or 'there is not enough memory'}", str(path)) from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -90,7 +91,7 @@ class LaunchWriter:
             if len(chunks) == 1:
                 self._append_all(pieces)
             else:
-                pending.append(pool.submit(list, pieces))
+                pending.append(pool.submit(functools.partial(list, pieces)))
             if len(pending) > WORKERS:
                 self._append_all(pending.popleft().result())
             report(max(0, index - WORKERS) / len(chunks))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.plugins import Chunk, Generator, Metric, Result, RunFlag, Series, Space, Table, hookimpl
 from tracestudio.plugins.models.tables import ratio
 from tracestudio.trace.columns import LANES
@@ -22,14 +22,14 @@ _WARP_ENDED, _GLOBAL = int(RunFlag.WARP_ENDED), int(Space.GLOBAL)
 @compiled
 def _add_chunk(runs: Any, accesses: Any, rows: NDArray[np.intp], sums: NDArray[np.int64]) -> None:
     for index in range(len(runs)):
-        row, mask, length = rows[index], np.int64(runs[index].mask), np.int64(runs[index].length)
+        row, mask, length = rows[index], int64(runs[index].mask), int64(runs[index].length)
         for lane in range(LANES):
             sums[row, lane] += length * (mask >> lane & 1)
         sums[row, _ISSUED] += length
         sums[row, _ENDED] |= runs[index].flags & _WARP_ENDED != 0
     for access in accesses:
         if access.space == _GLOBAL:
-            row, mask, size = rows[access.run], np.int64(access.mask), np.int64(access.size)
+            row, mask, size = rows[access.run], int64(access.mask), int64(access.size)
             for lane in range(LANES):
                 sums[row, _BYTES + lane] += size * (mask >> lane & 1)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.plugins import AccessKind, Chunk, Generator, Metric, PerInstruction, Result, Space, hookimpl
 from tracestudio.plugins.models.lanes import Footprint, lanes_of
 from tracestudio.plugins.models.tables import instruction_table, percent
@@ -26,7 +26,7 @@ _LINE_SHIFT, _SEVERAL = 7, -1
 def _follow_shared(lanes: Any, accesses: Any, runs: Any, size: int, copies: Any, writers: Any, counts: Any) -> None:
     for each in lanes:
         access = accesses[each.row]
-        warp = np.int64(runs[access.run].warp)
+        warp = int64(runs[access.run].warp)
         slot, thread = warp // size % len(writers), warp % size * LANES + each.lane + 1
         remote = each.address >> RANK_SHIFT != 0  # in another block of the cluster
         foreign = computed = remote
@@ -48,7 +48,7 @@ def _follow_global(
 ) -> None:
     for index in range(len(lanes)):
         access = accesses[lanes[index].row]
-        warp = np.int64(runs[access.run].warp)
+        warp = int64(runs[access.run].warp)
         block, thread = warp // size, warp * LANES + lanes[index].lane + 1
         users[lines[index]] = block + 1 if users[lines[index]] in (0, block + 1) else _SEVERAL
         from_own = from_other = False

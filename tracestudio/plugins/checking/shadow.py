@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.plugins.checking.notes import Problem, scatter
 from tracestudio.plugins.checking.ordering import ordered_in_block
 from tracestudio.trace.columns import FULL_MASK, LANES
@@ -66,7 +66,7 @@ def forget(pool: Any, pages: Any, usage: Any, first_cell: int, count: int) -> No
 
 
 @compiled
-def _unsettled(earlier: int, origin: int, settled: int) -> bool:
+def _unsettled(earlier: int, origin: int, settled: int) -> Any:
     """Whether there is an earlier access, and no barrier of the whole block has followed it."""
     return (earlier != 0) & (np.uint64(earlier - origin) >= np.uint64(settled))
 
@@ -122,7 +122,7 @@ def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: An
     writers, readers, far = np.uint64(page.writers + at), np.uint64(page.readers + at), np.uint64(page.far_readers + at)
     must_be_set, stores = touch.must_be_set != 0, touch.is_load == 0
     for lane in range(np.uint64(LANES)):
-        own, writer, reader = stamp + np.int64(lane) * lane_step, pool[writers + lane], pool[readers + lane]
+        own, writer, reader = stamp + int64(lane) * lane_step, pool[writers + lane], pool[readers + lane]
         doubt |= _unsettled(writer, origin, settled) & ((writer ^ own) & thread_bits != 0) | must_be_set & (writer == 0)
         doubt |= _unsettled(reader, origin, settled) & ((reader ^ own) & thread_bits != 0)
         doubt |= stores & _unsettled(pool[far + lane], origin, settled)
@@ -130,7 +130,7 @@ def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: An
         return False
     plane = writers if stores else readers
     for lane in range(np.uint64(LANES)):
-        pool[plane + lane] = stamp + np.int64(lane) * lane_step
+        pool[plane + lane] = stamp + int64(lane) * lane_step
     for rank in range(LANES if touch.values >= 0 else 0):
         pool[page.values + at + rank] = _value(values, touch.values + rank * touch.size, touch.size)
     return True

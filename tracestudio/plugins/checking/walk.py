@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.plugins.checking.notes import Problem, note, scatter
 from tracestudio.plugins.checking.ordering import (
     acquire,
@@ -49,7 +49,7 @@ def _thread(run: Any, lanes: int) -> int:
     lane = 0
     while lane < LANES - 1 and not lanes >> lane & 1:
         lane += 1
-    return np.int64(run.warp) * LANES + lane
+    return int64(run.warp) * LANES + lane
 
 
 @compiled
@@ -64,7 +64,7 @@ def _check_local(written: Any, notes: Any, run: Any, access: Any, addresses: Any
                     seen |= written[byte]
                     written[byte] |= (access.kind != AccessKind.LOAD) << lane
                 if access.kind == AccessKind.LOAD and not seen >> lane & 1:
-                    case = np.int64(access.instruction), _thread(run, 1 << lane), -1, 0, address
+                    case = int64(access.instruction), _thread(run, 1 << lane), -1, 0, address
                     note(notes, Problem.UNINITIALIZED.value, Space.LOCAL.value, case)
 
 
@@ -73,7 +73,7 @@ def _synchronise(
     launch: Any, block: Any, warp: Any, run: Any, instruction: int, role: int, published: Any, left: Any
 ) -> None:
     is_last = instruction == run.first + run.length - 1
-    lanes = np.int64(run.taken if is_last else run.mask)
+    lanes = int64(run.taken if is_last else run.mask)
     if role & (_WARP_SYNC | _WARP_MEETING) and lanes:
         meet(launch, block, warp, lanes | run.detail * is_last, role & _WARP_SYNC != 0)
     if role & _FENCE and lanes:
@@ -114,15 +114,15 @@ def _judge(state: State, block: Any, warp: Any, run: Any, access: Any, offsets: 
                 continue
             if launch.publishes and ordered_by_fences(launch, block, warp, state.published, earlier, lane):
                 continue
-        case = np.int64(access.instruction), _thread(run, 1 << lane), other, earlier, addresses[suspect.rank]
-        note(state.notes, suspect.problem, np.int64(access.space), case)
+        case = int64(access.instruction), _thread(run, 1 << lane), other, earlier, addresses[suspect.rank]
+        note(state.notes, suspect.problem, int64(access.space), case)
 
 
 @compiled
 def _check_collective(notes: Any, block: Any, run: Any, role: int) -> None:
-    last = np.int64(run.first) + run.length - 1
+    last = int64(run.first) + run.length - 1
     if run.flags & _STRAY:
-        note(notes, Problem.STRAY_LANE.value, 0, (last, _thread(run, run.detail), -1, np.int64(run.detail), 0))
+        note(notes, Problem.STRAY_LANE.value, 0, (last, _thread(run, run.detail), -1, int64(run.detail), 0))
     if role & _ALIGNED and run.taken and run.detail >> 8 == 0:
         barrier = run.detail & 15
         if block.first_arrival[barrier, 0] == 0:
@@ -182,13 +182,13 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
         if 2 * (usage.pages + launch.pages_a_step) > len(pages):
             return Need.PAGES.value
         run = runs[cursor.run]
-        place = np.int64(run.warp) - blocks[cursor.slot].number * per_block
+        place = int64(run.warp) - blocks[cursor.slot].number * per_block
         if not 0 <= place < per_block:
             place, slot = run.warp % per_block, slot_of(state, run.warp // per_block)
             if slot < 0:
                 return Need.SLOTS.value
             cursor.slot = slot
-        block, warp, end = blocks[cursor.slot], warps[cursor.slot * per_block + place], np.int64(run.first) + run.length
+        block, warp, end = blocks[cursor.slot], warps[cursor.slot * per_block + place], int64(run.first) + run.length
         event = next_event[max(cursor.instruction, run.first)]
 
         while cursor.access < len(accesses) and accesses[cursor.access].run == cursor.run:
@@ -216,7 +216,7 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
             touch.values = cursor.value if has_values and kind == AccessKind.STORE else -1
             cursor.access, cursor.value = cursor.access + 1, cursor.value + count * access.size * has_values
             if launch.publishes and role & (_ACQUIRES | _RELEASES):
-                _exchange(launch, block, warp, run, np.int64(access.mask), role, addresses, published, left)
+                _exchange(launch, block, warp, run, int64(access.mask), role, addresses, published, left)
             # A load that no store can follow needs no place in the shadow memory.
             harmless = space == Space.SHARED and safe[cursor.access - 1] and not in_clusters and addresses[0] >= 0
             if harmless and _reads_only_settled(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.trace.chunk import Chunk, active_addresses
 from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW, LANES, RANK_SHIFT, Space
 from tracestudio.trace.launch import Launch
@@ -28,7 +28,7 @@ TOUCH_COLUMNS = REQUESTS + 3
 @compiled
 def _key(space: int, address: int) -> Any:
     offset = address & (_OFFSET if space == _SHARED else _ADDRESS)
-    return np.int64(0 if space == _TEXTURE else space & 7) << _SPACE_SHIFT | offset
+    return int64(0 if space == _TEXTURE else space & 7) << _SPACE_SHIFT | offset
 
 
 def key_of(space: int, address: int) -> int:
@@ -227,7 +227,7 @@ def _distinct(accesses: Any, shifts: Integers, begin: int, end: int, bits: int, 
         if not begin <= position < end:
             continue
         column, base = (position - begin) >> bits, access.base
-        shape = np.int64(access.pattern) << 32 | np.int64(access.size) << 16 | access.space << 8 | access.kind
+        shape = int64(access.pattern) << 32 | int64(access.size) << 16 | access.space << 8 | access.kind
         slot = (base + (shape >> 12)) * 0x1E3779B97F4A7C15 >> 40 & 2047
         if seen[slot, 0] == base and seen[slot, 1] == shape and seen[slot, 2] == column << 32 | access.mask:
             found[0, seen[slot, 3]] += 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.progress import Progress, silent
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import LANES, Space
@@ -54,7 +54,7 @@ def _total(runs: Any, active: Any, moved: Reals, positions: Any, block_warps: in
         if not totals[0, block]:
             totals[FIRST_POSITION, block] = positions[row]
         totals[0, block] += runs[row].length
-        totals[1, block] += np.int64(runs[row].length) * active[row]
+        totals[1, block] += int64(runs[row].length) * active[row]
         totals[2, block] = max(totals[2, block], LANES - active[row])
         totals[BYTES, block] += moved[row]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, int64
 from tracestudio.trace.code import Code
 from tracestudio.trace.columns import LANES
 from tracestudio.trace.summary.pacing import Reals, Runs
@@ -61,7 +61,7 @@ def _scatter(values: Reals, frame: Any, runs: Any, lanes: Any, places: NDArray[n
             y = runs[index].warp * per_y - top
             if not 0 <= y < rows:
                 continue
-            first, row, length, active = np.int64(runs[index].first), int(y), runs[index].length, lanes[index]
+            first, row, length, active = int64(runs[index].first), int(y), runs[index].length, lanes[index]
         held_row, held_length, held_lanes = pending[first, 0], pending[first, 1], pending[first, 2]
         if (held_row, held_length, held_lanes) != (row, length, active):
             for instruction in range(first, first + held_length):
