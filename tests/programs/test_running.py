@@ -28,6 +28,13 @@ def is_alive(pid):
         return False
 
 
+def have_ended(pids):
+    deadline = time.monotonic() + 10
+    while any(map(is_alive, pids)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return not any(map(is_alive, pids))
+
+
 def test_a_fault_stops_the_program_and_keeps_the_trace(scenes, run):
     outcome, printed = run(scenes, arguments=["overrun"])
     assert printed == "started\n"
@@ -73,13 +80,21 @@ def test_a_cancel_leaves_no_process_or_descriptor(scenes):
     before = set(os.listdir("/proc/self/fd"))  # noqa: PTH208
     outcome = run_program(Program([scenes], ["endless"]), output=printed.append, progress=cancel_once_it_has_forked)
     assert outcome.cancelled and outcome.status == 130 and len(outcome.trace.launches) == 1
-    pids, deadline = "".join(printed).split()[1:], time.monotonic() + 10
-    while any(map(is_alive, pids)) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert len(pids) == 2 and not any(map(is_alive, pids))
+    pids = "".join(printed).split()[1:]
+    assert len(pids) == 2 and have_ended(pids)
     del outcome
     gc.collect()
     assert set(os.listdir("/proc/self/fd")) <= before  # noqa: PTH208
+
+
+def test_the_programs_processes_end_when_the_server_is_killed(scenes):
+    script = "import sys, pathlib, tracestudio.api.programs as p; p.run_program(p.Program([pathlib.Path(sys.argv[1])], "
+    script += "['endless']), output=lambda text: print(text, end='', flush=True))"
+    with subprocess.Popen([sys.executable, "-c", script, scenes], stdout=subprocess.PIPE, text=True) as server:
+        server.stdout.readline()
+        pids = server.stdout.readline().split()
+        server.kill()
+    assert len(pids) == 2 and have_ended(pids)
 
 
 def test_leaks_are_findings_of_checks(scenes, run):
@@ -159,6 +174,14 @@ def test_a_captured_launch_runs_without_the_program(scenes, run, tmp_path):
     assert outcome.buffers["device_memory_1"].view(np.int32)[0] == 100 + (1 + 2) * 2 * 2
     with pytest.raises(Error, match="replaces nothing"):
         run(scenes, arguments=["several"], options=options)
+
+
+def test_a_captured_launch_keeps_its_texture(sources, run, tmp_path):
+    options = {"capture": "1", "capture_to": str(tmp_path / "filtered.toml")}
+    _, printed = run(sources.parents[1] / "corpus/programs/texture_object.cu", options=options)
+    buffers = run_job(read_launch_file(tmp_path / "filtered.toml")).buffers
+    (result,) = (each for name, each in buffers.items() if name.startswith("device_memory"))
+    assert [f"{value:.2f}" for value in result.view(np.float32)] == printed.split()[18:36]
 
 
 def test_capturing_a_launch_that_never_comes_fails(scenes, run):

@@ -126,3 +126,12 @@ def test_layout_keeps_nodes_and_edges_apart():
     assert abs(layout.places[2][0] - layout.places[3][0]) >= 100
     for x, layer in (point for route in layout.routes.values() for point in route):
         assert all(abs(x - centre) > 50 for centre, own in layout.places.values() if own == layer)
+
+
+def test_opening_another_file_ends_the_debugging(window, source):
+    open_file(window, source)
+    window.commands["debug"].trigger()
+    settle(window)
+    assert window.view("source").source.executing
+    open_file(window, "printf")
+    assert window.view("source").code is window.studio.launch.code

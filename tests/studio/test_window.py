@@ -73,6 +73,11 @@ def test_output_knows_the_thread_of_each_line(window):
     assert (window.studio.selection.warp, window.studio.selection.lane) == (1, 2)
 
 
+def test_a_race_is_listed_among_the_problems(window):
+    open_file(window, "race")
+    assert "Problems" in texts(window.view("overview"))
+
+
 def test_a_finding_jumps_to_its_line(window):
     open_file(window, "out_of_bounds")
     window.studio.select(instruction=0)

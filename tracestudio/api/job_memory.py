@@ -57,11 +57,10 @@ class JobMemory:
         for parameter, value in zip(signature.parameters, values, strict=True):
             with within(parameter.name):
                 is_pointer = isinstance(value, Pointer) or (isinstance(value, Buffer) and not value.inline)
-                if (
-                    is_pointer
-                    and parameter.kind == "scalar"
-                    and (parameter.from_source or "float" in parameter.element)
-                ):
+                # A texture's handle or a uintptr_t may point into a shared buffer.
+                is_handle = isinstance(value, Pointer) and parameter.size == self._pointer_bytes
+                is_number = (parameter.from_source and not is_handle) or "float" in parameter.element
+                if is_pointer and parameter.kind == "scalar" and is_number:
                     raise Error(f"this {parameter.type} takes a number, not a buffer")
                 if isinstance(value, Scalar) and parameter.kind == "pointer" and parameter.from_source and value.value:
                     raise Error(f"this {parameter.type} takes a buffer or null, not the number {value.value}")

@@ -27,6 +27,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import pkgutil
 import re
 from collections import defaultdict
@@ -93,7 +94,8 @@ _definitions: dict[str, list[Definition]] = defaultdict(list)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
+    code = inspect.unwrap(function).__code__
+    return code.co_varnames[: code.co_argcount]
 
 
 def _operand_slot(text: str) -> OperandSlot:

@@ -7,7 +7,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from tracestudio.errors import Error
@@ -33,6 +33,8 @@ _INSTRUCTIONS_WORTH_SAVING = 20_000_000
 
 
 class Files(QObject):
+    replacing = Signal()  # another file is about to take the open one's place
+
     def __init__(self, window: QWidget, studio: Studio, runner: Runner) -> None:
         super().__init__(window)
         self.window, self.studio, self.project, self.runner = window, studio, studio.project, runner
@@ -81,6 +83,7 @@ class Files(QObject):
     def _show(self, path: Path, opened: Any) -> None:
         studio, is_trace = self.studio, not hasattr(opened, "source")
         self.runner.abandon()
+        self.replacing.emit()
         self.trace_path, self._opening = path if is_trace else None, None
         studio.job = studio.outcome = studio.console = None
         studio.show_trace(None)

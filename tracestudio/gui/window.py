@@ -72,6 +72,7 @@ class MainWindow(Workspace):
             failure.connect(studio.report)
         project.opened.connect(self.banner.hide)
         studio.notice_posted.connect(self.banner.say)
+        self.files.replacing.connect(self._put_away)
         studio.command_requested.connect(self.give)
         studio.open_requested.connect(self.open_path)
         studio.debug_requested.connect(self.debug)
@@ -169,6 +170,13 @@ class MainWindow(Workspace):
             self._plugin_tabs.append(f"plugin {name}")
             create = functools.partial(lambda kind: kind(kind.Options()).create(self.studio), kind)
             self.add_tab(self._plugin_tabs[-1], kind.title or name, create)
+
+    def _put_away(self) -> None:
+        """End what belongs to the file that is being closed."""
+        self.docks["output"].hide()
+        if self._debugger_loaded:
+            debugger: Any = self.hosts["debugger"].widget
+            debugger.controller.stop()
 
     def _offer_inspector(self) -> None:
         """It comes to the front for a selection that only it can explain, unless the user has closed it."""

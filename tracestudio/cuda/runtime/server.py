@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import fcntl
 import os
 import secrets
 import select
@@ -27,7 +28,7 @@ from tracestudio.errors import Error
 
 Output = Callable[[str], None]
 _TICK_SECONDS = 0.05
-_ADDR_NO_RANDOMIZE, _PR_SET_PDEATHSIG, _LINE_BUFFERED = 0x40000, 1, 1
+_ADDR_NO_RANDOMIZE, _LINE_BUFFERED = 0x40000, 1
 
 
 @contextlib.contextmanager
@@ -39,6 +40,13 @@ def _fixed_addresses() -> Iterator[None]:
         yield
     finally:
         libc.personality(before)
+
+
+def _kill_on_close(lifeline: IO[bytes], group: int) -> None:
+    """The kernel kills the group when the pipe's other end closes, as it does however this process ends."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _relay(pipe: IO[bytes], output: Output) -> None:
@@ -90,6 +98,9 @@ class Server:
         environment["LD_PRELOAD"] = " ".join([environment.get("LD_PRELOAD", ""), *preloads]).strip()
         environment.setdefault("ASAN_OPTIONS", "verify_asan_link_order=0")
         stdin, stdout, stderr = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT) if self.output else [None] * 3
+        lifeline, _ = (
+            ending.enter_context(os.fdopen(end, mode)) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True)
+        )
         try:
             with _fixed_addresses():
                 self._child = subprocess.Popen(
@@ -100,9 +111,11 @@ class Server:
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
+                    pass_fds=[lifeline.fileno()],
                 )
         except (OSError, ValueError) as error:
             raise Error(f"{command[0]} cannot be started: {getattr(error, 'strerror', error)}") from None
+        _kill_on_close(lifeline, self._child.pid)
         if self.output:
             relay = threading.Thread(target=_relay, args=(self._child.stdout, self.output), daemon=True)
             relay.start()
@@ -177,8 +190,6 @@ class Server:
             elif not Path(f"/proc/{pid}").exists():
                 self._retire((pid, other_token))
         self.processes[thread.pid, token] = process
-        if thread.pid == self._child.pid:
-            process.libc.call(thread, "prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
         if self.output:
             process.libc.call(thread, "setvbuf", process.libc.stdout(thread), 0, _LINE_BUFFERED, 0)
 

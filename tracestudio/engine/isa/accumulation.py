@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tracestudio.engine.codegen.lanes import per_lane, permute, read_element
+from tracestudio.engine.codegen.memory import Memory
 from tracestudio.engine.codegen.value import Value, cast, constant, intrinsic, maximum, pack, select, split
 from tracestudio.engine.isa import half
 from tracestudio.engine.isa.bits import LOGIC
 from tracestudio.engine.isa.formats import FORMATS, decode, encode
 from tracestudio.engine.isa.fragments import Layout, per_register, width_of
 from tracestudio.engine.isa.rounding import bits, fused, is_finite, loose, magnitude, multiply_add, narrow, raw
-from tracestudio.engine.isa.subroutines import fold, read_row, scatter
+from tracestudio.engine.isa.subroutines import fold, read_row, scatter, subroutine
 from tracestudio.ptx.types import F16, F32, F64, S32, S64, TYPES, U32, Type
 from tracestudio.trace.columns import LANES
 
@@ -184,7 +185,8 @@ class _Planes:
         return [read_element(pointer, type, index) for pointer, type in self.arrays]
 
 
-def multiply(product: Product, *registers: Value) -> list[Value]:
+@subroutine
+def multiply(memory: Memory, product: Product, registers: list[Value]) -> list[Value]:
     """D's registers from those of A, B and C, and a sparse product's metadata."""
     rest = iter(registers)
     a, b, c = (_elements(each, [next(rest) for _ in range(each.registers)]) for each in product[:3])

@@ -13,7 +13,6 @@ from tracestudio.engine.isa import fragments
 from tracestudio.engine.isa.accumulation import Operand, Product, multiply
 from tracestudio.engine.isa.fragments import Layout, dimensions, per_register, register_of, width_of
 from tracestudio.engine.isa.groups import ROUNDINGS
-from tracestudio.engine.isa.subroutines import outlined
 from tracestudio.ptx.types import F16, F32, U32, Type
 
 _BYTES, _NIBBLES, _EIGHT_BIT = ("u8", "s8"), ("u4", "s4"), ("e4m3", "e5m2")
@@ -78,7 +77,7 @@ def _run(warp: Warp, product: Product, a: list[Value], b: list[Value], c: list[V
             len(given) == operand.registers, f"{name} has {len(given)} registers where {operand.registers} are needed"
         )
     warp.meet()
-    return outlined(multiply, product, *a, *b, *c, *metadata)
+    return multiply(Memory(warp), product=product, registers=[*a, *b, *c, *metadata])
 
 
 _MMA = f"sync.aligned.{{shape}}.{{a_order}}.{{b_order}}{_MODES}.{{to}}.{{left}}.{{right}}.{{addend}} {_OPERANDS}"

@@ -1,20 +1,25 @@
-"""Keep long definitions short in generated code: loops, and pure functions that all uses share."""
+"""Keep long definitions short in generated code: loops, and functions that all uses share."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.builder import Builder, current
 from tracestudio.engine.codegen.lanes import spill
+from tracestudio.engine.codegen.memory import Memory
 from tracestudio.engine.codegen.value import Value, constant, scalar_type, vector_of
-from tracestudio.engine.codegen.warp import Variable
+from tracestudio.engine.codegen.warp import Traits, Variable, Warp
+from tracestudio.engine.definition import Meaning
+from tracestudio.engine.layout import Status
 from tracestudio.ptx.types import U32, U64, Type
 from tracestudio.trace.columns import LANES
 
-_compiled: dict[Any, tuple[str, dict[str, str], list[Type]]] = {}
+_SLOT_BYTES = 8 * LANES
 
 
 def fold(steps: range, step: Callable[..., Sequence[Value] | None], *initial: Value) -> list[Value]:
@@ -56,39 +61,93 @@ def scatter(values: Sequence[Value], places: Sequence[int]) -> str:
     return target
 
 
-def outlined(function: Callable[..., list[Value]], setting: Any, *arguments: Value) -> list[Value]:
-    """`function(setting, *arguments)` as a call. Its `repr` must tell a setting from all others."""
-    ir, types = current(), tuple(argument.type for argument in arguments)
-    key = function, setting, types
-    if key not in _compiled:
-        _compiled[key] = _define(function, setting, types)
-    name, definitions, results = _compiled[key]
-    ir.globals.update(definitions)
-    slot = 8 * LANES
-    pointer = ir.scratch(slot * max(len(arguments), len(results)))
-    for index, argument in enumerate(arguments):
-        vector = argument.settled().vector()
-        ir.store(vector.llvm_type, vector.ref, pointer, index * slot)
-    ir.do(f"call void @{name}(ptr {pointer})")
-    return [read_row(ir.at(pointer, index * slot), type, 0) for index, type in enumerate(results)]
+class _Callee(Warp):
+    def leave(self, status: Status) -> None:
+        self.ir.do(f"ret i64 {status}")
+
+    def exchange(self, members: Value, missing: Value, values: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:
+        raise TypeError("lanes cannot meet inside a subroutine")
 
 
-def _define(
-    function: Callable[..., list[Value]], setting: Any, types: tuple[Type, ...]
-) -> tuple[str, dict[str, str], list[Type]]:
-    name = "sub" + hashlib.sha256(repr((function.__qualname__, setting, types)).encode()).hexdigest()[:16]
+class _Subroutine(NamedTuple):
+    name: str
+    definitions: dict[str, str]  # for `Builder.globals`
+    results: Any  # as the function nests them
+    traits: Traits
+
+
+_subroutines: dict[str, _Subroutine] = {}
+
+
+def _replace_values(nested: Any, function: Callable[[Value], Any]) -> Any:
+    if type(nested) in (list, tuple):
+        return type(nested)(_replace_values(each, function) for each in nested)
+    return function(nested) if isinstance(nested, Value) else nested
+
+
+def _values(nested: Any) -> list[Value]:
+    found: list[Value] = []
+    _replace_values(nested, found.append)
+    return found
+
+
+def _put(nested: Any, pointer: str) -> None:
+    for index, value in enumerate(_values(nested)):
+        vector = value.settled().vector()
+        current().store(vector.llvm_type, vector.ref, pointer, index * _SLOT_BYTES)
+
+
+def _take(model: Any, pointer: str) -> Any:
+    offsets = itertools.count(0, _SLOT_BYTES)
+    return _replace_values(model, lambda value: read_row(current().at(pointer, next(offsets)), value.type, 0))
+
+
+def subroutine(function: Meaning) -> Meaning:
+    """Emit a function's code once for all its uses with equal types and modifiers, which compiles far sooner.
+
+    It takes `memory` and other keywords, and all its Values arrive as vectors.
+    """
+
+    @functools.wraps(function)
+    def call(memory: Memory, **arguments: Any) -> Any:
+        warp, ir, given = memory.warp, current(), sorted(arguments.items())
+        key = repr((function.__qualname__, warp.address_bits, _replace_values(given, lambda value: value.type)))
+        if key not in _subroutines:
+            name = "sub" + hashlib.sha256(key.encode()).hexdigest()[:16]
+            _subroutines[key] = _define(name, function, given, warp.address_bits)
+        name, definitions, results, traits = _subroutines[key]
+        ir.globals.update(definitions)
+        data = ir.scratch(_SLOT_BYTES * max(len(_values(given)), len(_values(results))))
+        _put(given, data)
+        status = ir.value(f"call i64 @{name}(ptr %machine, ptr %warp, {warp.mask.to(U64)}, {warp.pc}, ptr {data})")
+        for trait, value in vars(traits).items():
+            setattr(
+                warp.traits,
+                trait,
+                getattr(warp.traits, trait) + value if trait == "accesses" else getattr(warp.traits, trait) or value,
+            )
+        if traits.leaves_early:
+            warp.leave_if(Value(U64, status, Shape()) != Status.OK, Status.FAULT)
+        return _take(results, data)
+
+    return cast(Meaning, call)
+
+
+def _define(name: str, function: Callable[..., Any], given: list[tuple[str, Any]], address_bits: int) -> _Subroutine:
     with Builder().active() as ir:
-        results = function(setting, *(read_row(ir.at("%data", i * 8 * LANES), type, 0) for i, type in enumerate(types)))
-        for index, result in enumerate(results):
-            vector = result.settled().vector()
-            ir.store(vector.llvm_type, vector.ref, "%data", index * 8 * LANES)
+        warp = _Callee(ir, address_bits)
+        results = function(Memory(warp), **dict(_take(given, "%data")))
+        _put(results, "%data")
+        warp.leave(Status.OK)
     shared = {key: line for key, line in ir.globals.items() if line.startswith("declare")}
+    parameters = "ptr %machine, ptr %warp, i64 %lanes, i64 %pc, ptr noalias %data"
     lines = [
         *(line for key, line in ir.globals.items() if key not in shared),
-        f'define private void @{name}(ptr noalias %data) noinline nounwind "min-legal-vector-width"="512" {{',
+        f'define private i64 @{name}({parameters}) noinline nounwind "min-legal-vector-width"="512" {{',
         *ir.entry,
         "br label %start\nstart:",
         *ir.lines,
-        "ret void\n}",
+        "}",
     ]
-    return name, shared | {name: "\n".join(lines).replace("@table", f"@{name}.table")}, [each.type for each in results]
+    text = "\n".join(lines).replace("@table", f"@{name}.table")
+    return _Subroutine(name, shared | {name: text}, results, warp.traits)

@@ -14,6 +14,7 @@ from tracestudio.engine.isa.descriptors import Descriptor, coordinates, with_des
 from tracestudio.engine.isa.formats import encode
 from tracestudio.engine.isa.groups import check_length, elements
 from tracestudio.engine.isa.rounding import is_nan
+from tracestudio.engine.isa.subroutines import subroutine
 from tracestudio.engine.isa.texture import IMAGE_QUERIES
 from tracestudio.engine.layout import Fault
 from tracestudio.engine.textures import Kind, Role
@@ -64,6 +65,7 @@ def _access(
 
 
 @instruction("suld.b.{geometry}{.cache}{.vector}.{type}.{outside} *d, [a,]", cache=("ca", "cg", "cs", "cv"), **_CHOICES)
+@subroutine
 def suld(
     memory: Memory, a: list[list[Value]], geometry: str, vector: str | None, type: Type, outside: str
 ) -> list[Value]:
@@ -74,6 +76,7 @@ def suld(
 
 
 @instruction("sust.b.{geometry}{.cache}{.vector}.{type}.{outside} [a,], *c", cache=("wb", "cg", "cs", "wt"), **_CHOICES)
+@subroutine
 def sust(
     memory: Memory, a: list[list[Value]], c: list[Value], geometry: str, vector: str | None, type: Type, outside: str
 ) -> None:
@@ -93,6 +96,7 @@ def _formatted(surface: Descriptor, value: Value, width: int) -> Value:
 
 
 @instruction("sust.p.{geometry}{.vector}.{type}.{outside} [a,], *c", **_CHOICES | {"type": ("b32",)})
+@subroutine
 def sust_formatted(
     memory: Memory, a: list[list[Value]], c: list[Value], geometry: str, vector: str | None, outside: str
 ) -> None:
@@ -116,11 +120,13 @@ _OPERATIONS = ("add", "min", "max", "and", "or")
 
 
 @instruction(f"sured.b.{_SURED}", operation=_OPERATIONS, **_CHOICES | {"type": ("u32", "s32", "b32", "u64", "s64")})
+@subroutine
 def sured(memory: Memory, a: list[list[Value]], c: Value, operation: str, geometry: str, outside: str) -> None:
     _access(memory, a, geometry, outside, c.type.bytes, lambda _, at: atomic.update(memory, at, [c], operation))
 
 
 @instruction(f"sured.p.{_SURED}", operation=_OPERATIONS, **_CHOICES | {"type": ("b32", "b64")})
+@subroutine
 def sured_formatted(
     memory: Memory, a: list[list[Value]], c: Value, operation: str, geometry: str, outside: str
 ) -> None:

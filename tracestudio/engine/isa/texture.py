@@ -16,7 +16,7 @@ from tracestudio.engine.isa.floating import extreme
 from tracestudio.engine.isa.formats import encode
 from tracestudio.engine.isa.rounding import magnitude
 from tracestudio.engine.isa.sampling import CHANNELS, WHOLE, Filter, Footprint
-from tracestudio.engine.isa.subroutines import fold
+from tracestudio.engine.isa.subroutines import fold, subroutine
 from tracestudio.engine.textures import FRACTION_BITS, Addressing, Kind, Role
 from tracestudio.ptx.types import F16, F32, PRED, S32, U32, Type
 
@@ -107,6 +107,7 @@ _CHOICES = {
 @instruction(f"tex{{.base}}.{_TEX}, {_OPTIONS}", **_CHOICES)
 @instruction(f"tex.level.{_TEX}, lod:coordinate, {_OPTIONS}", **_CHOICES)
 @instruction(f"tex.grad.{_TEX}, *dx:f32, *dy:f32, {_OPTIONS}", **_CHOICES)
+@subroutine
 def tex(
     memory: Memory, a: list[list[Value]], e: list[Value] | None, f: Value | None,
     geometry: str, vector: str, type: Type, coordinate: Type,
@@ -135,6 +136,7 @@ def tex(
     geometry=("2d", "a2d", "cube", "acube"),
     type=("u32", "s32", "f32"),
 )
+@subroutine
 def tld4(
     memory: Memory, a: list[list[Value]], e: list[Value] | None, f: Value | None, channel: str, geometry: str
 ) -> tuple[list[Value], Value]:

@@ -33,7 +33,7 @@ _LAUNCH_HEADINGS = ("Launch", "Kernel", "Grid", "Block", "Warp instructions")
 
 def _tile(metric: Metric) -> QWidget:
     if metric.unit == "%":
-        text = f"{metric.value:.3g}%"
+        text = f"{metric.value:.{4 if metric.value > 99 else 3}g}%"
     else:
         text = formatting.short(metric.value) if metric.value >= 1e7 else wording.number(metric.value)
     value = label("≈" * metric.estimate + text, "title")

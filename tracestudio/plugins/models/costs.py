@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import struct
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -33,6 +35,7 @@ _SEQUENCES = {
     ("div", "64"): Cost(70, 400, {SPECIAL: 3, FP32: 70, INTEGER: 35}, True),
 }
 _SEQUENCE_ALU_LATENCY = 4
+_DECIMAL = re.compile(r", (-?[0-9][0-9.]*(?:e[-+][0-9]+)?)(?=,|$)")
 _SLOW_BITS = ("popc", "clz", "bfind", "brev")
 _EITHER_UNIT = ("add", "sub", "shl", "neg", "addc", "subc")  # ptxas spreads them over the integer and FMA units
 _LOGIC = ("and", "or", "xor", "not")
@@ -111,14 +114,14 @@ def _alone(each: StaticInstruction, device: Device) -> Cost:
     if is_float(each) and opcode in ("abs", "neg"):
         return FREE
     if wide and name in ("Double precision", "Float comparison"):
-        return Cost(1, device.fp64_latency, {FP64: 1})
+        return Cost(2, device.fp64_latency, {FP64: 1})  # its operands take two issue slots to read
     if name.endswith("precision") and opcode not in ("min", "max"):
         return _plain(device, FP32)
     if opcode in _SLOW_BITS:
         return Cost(1 + wide, device.special_latency, {SPECIAL: 1 + wide})
     if opcode.startswith(("mul", "mad", "dp")):
-        count = 3 if wide else 1
-        return Cost(count, device.alu_latency * (1 + wide), {FP32: count * device.fp32_lanes / device.integer_lanes})
+        count, passes = (3, 4) if wide else (1, 2 if {"wide", "hi"}.intersection(each.modifiers) else 1)
+        return Cost(count, device.alu_latency * (1 + wide), {FP32: passes * device.fp32_lanes / device.integer_lanes})
     cost = _plain(device, INTEGER, 1 + wide)
     return cost._replace(work={INTEGER: cost.slots / 2, FP32: cost.slots / 2}) if opcode in _EITHER_UNIT else cost
 
@@ -145,6 +148,12 @@ def is_predicated(code: Code, index: int) -> bool:
     )
 
 
+def _long_constants(each: StaticInstruction) -> int:
+    """A machine instruction holds only the upper half of a double. Other constants take two moves."""
+    numbers = _DECIMAL.findall(each.text) if each.types[-1:] == ("f64",) else ()
+    return sum(any(struct.pack("<d", float(number))[:4]) for number in numbers)
+
+
 def costs(code: Code, device: Device) -> list[Cost]:
     instructions = code.instructions
     found = [_alone(each, device) for each in instructions]
@@ -168,7 +177,10 @@ def costs(code: Code, device: Device) -> list[Cost]:
                 found[user] = found[index]
             found[index] = FREE
             absorbed.update(users)
-    return found
+    return [
+        cost._replace(slots=cost.slots + 2 * _long_constants(each))
+        for each, cost in zip(instructions, found, strict=True)
+    ]
 
 
 def cycles_per_instruction(device: Device) -> dict[int, float]:

@@ -94,7 +94,7 @@ def book_access(access: Any, outcome: Any, step: Any, warp: Any, constants: Cons
             warp.missed_at = warp.time
             latency = int(constants.dram_latency * (1 + _SLOWEST_OF_SEVERAL * np.log2(warp.misses)))
         sums.of[column.PORT] += max(moved * constants.port_byte, outcome.l2_requests) * weight
-        sums.of[column.L2] += max(moved * constants.l2_byte, outcome.l2_requests * constants.l2_request * weight)
+        sums.of[column.L2] += max(moved * constants.l2_byte, outcome.l2_requests * constants.l2_request) * weight
         sums.of[column.DRAM] += max(dram * constants.dram_byte, outcome.dram_bursts * constants.dram_burst)
         sums.of[column.ATOMIC] += outcome.serial_atomics * constants.atomic
         sums.of[column.L2_BYTES] += moved

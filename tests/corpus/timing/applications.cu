@@ -1,4 +1,4 @@
-// Kernels that were written and recorded after the calibration. No parameter is set from them.
+// Small whole algorithms. Like mixed.cu, they were at hand while the model was built.
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
 #define ROW (blockIdx.y * blockDim.y + threadIdx.y)
