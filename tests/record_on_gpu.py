@@ -3,7 +3,7 @@
     python tests/record_on_gpu.py FORMS.txt FOLDER
 
 FORMS.txt has a form on each line, after its digest and a space. FOLDER receives forms.txt with the GPU's digests,
-forms.npz with the results behind them, and textures.npz.
+forms.npz with the results behind them, approximations.npz and textures.npz.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import forms
 import numpy as np
+import sweeps
 from texture_cases import texture_cases
 
 _FORMATS = {"uint8": 1, "uint16": 2, "uint32": 3, "int8": 8, "int16": 9, "int32": 10, "float16": 16, "float32": 32}
@@ -50,14 +51,23 @@ def upload(array):
     return address
 
 
-def apply(batch, handle=None):
-    text, (inputs, results, table) = forms.kernel(batch)
-    kernel = create("cuModuleGetFunction", create("cuModuleLoadData", text.encode()), b"apply")
-    values = [Word(upload(inputs)), Word(upload(results)), Word(handle or upload(table))]
-    pointers = (Word * 3)(*map(ctypes.addressof, values))
-    call("cuLaunchKernel", kernel, 1, 1, 1, forms.THREADS, 1, 1, 0, None, pointers, None)
+def launch(text, name, blocks, threads, inputs, results, *others):
+    kernel = create("cuModuleGetFunction", create("cuModuleLoadData", text.encode()), name)
+    values = [Word(each) for each in (upload(inputs), upload(results), *others)]
+    pointers = (Word * len(values))(*map(ctypes.addressof, values))
+    call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
     call("cuMemcpyDtoH_v2", results.ctypes.data, values[1], results.nbytes)
     return results
+
+
+def apply(batch, handle=None):
+    text, (inputs, results, table) = forms.kernel(batch)
+    return launch(text, b"apply", 1, forms.THREADS, inputs, results, handle or upload(table))
+
+
+def sweep(mnemonic):
+    stretches = np.arange(sweeps.STRETCHES, dtype=np.uint32)
+    return launch(sweeps.kernel(mnemonic), b"sweep", len(stretches), sweeps.THREADS, stretches, stretches * 0)
 
 
 def _extent(case, level):
@@ -145,6 +155,7 @@ def main(listing, folder):
     np.savez_compressed(
         Path(folder, "forms.npz"), results=np.concatenate([np.empty((0, forms.THREADS), "u8"), *results.values()])
     )
+    np.savez_compressed(Path(folder, "approximations.npz"), **dict(_in_parallel(sweep, sweeps.MNEMONICS)))
     np.savez_compressed(
         Path(folder, "textures.npz"), **{str(case): rows for case, rows in _in_parallel(sample, texture_cases())}
     )

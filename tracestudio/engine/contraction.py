@@ -2,6 +2,7 @@
 
 Neither may name a rounding mode, and they must agree in type and .ftz. Every use of the product must be such an add or
 sub in the same straight stretch of code, perhaps through mov and neg. Of two products, a sum takes in the first.
+An approximate division ends with such a product, which can be fused too.
 Both instructions still execute and appear in the trace; the add computes its result from the product's factors.
 """
 
@@ -15,7 +16,7 @@ from tracestudio.engine.binding import Leaf, Operation
 from tracestudio.engine.codegen.operations import storage
 from tracestudio.engine.codegen.value import Value
 from tracestudio.engine.definition import Definition
-from tracestudio.engine.isa import floating, half
+from tracestudio.engine.isa import approximate, floating, half
 from tracestudio.engine.isa.formats import elementwise
 from tracestudio.engine.isa.groups import BF16S
 from tracestudio.engine.isa.rounding import negate
@@ -55,10 +56,18 @@ def _sum_form(definition: Definition, *modifiers: tuple[str, Any]) -> tuple[Defi
 
 @functools.cache
 def _keeping_form(definition: Definition, *modifiers: tuple[str, Any]) -> tuple[Definition, dict[str, Any]]:
-    def meaning(a: Value, b: Value, **others: Any) -> tuple[Value, ...]:
+    def product(a: Value, b: Value, **others: Any) -> tuple[Value, ...]:
         return definition.meaning(a, b, **others), a, b
 
-    return replace(definition, meaning=meaning), dict(modifiers)
+    def quotient(a: Value, ftz: bool, b: Value | None = None, **others: Any) -> tuple[Value, ...]:
+        a, b = (
+            approximate.factors(a.like(1), a, "full", ftz)
+            if b is None
+            else approximate.factors(a, b, ftz=ftz, **others)
+        )
+        return floating.mul(a, b, "rn", ftz), a, b
+
+    return replace(definition, meaning=product if definition.meaning in _ARITHMETIC else quotient), dict(modifiers)
 
 
 def _contractible(step: Step, *opcodes: str) -> bool:
@@ -69,6 +78,11 @@ def _contractible(step: Step, *opcodes: str) -> bool:
         and operation.definition.meaning in _ARITHMETIC
         and not (operation.modifiers.get("rounding") or operation.modifiers.get("rn"))
     )
+
+
+def _is_quotient(operation: Operation) -> bool:
+    meaning = operation.definition.meaning
+    return meaning is approximate.div or (meaning is approximate.rcp and not operation.modifiers["ftz"])
 
 
 def _kind(operation: Operation) -> tuple[Any, bool]:
@@ -105,7 +119,8 @@ class _Search:
             result = _Term(term.product, term.negated != (opcode == "neg"))
         else:
             self.spoil(step.reads)
-        if operation and _contractible(step, "mul") and not step.guard and not operation.modifiers.get("sat"):
+        multiplies = operation and (_contractible(step, "mul") or _is_quotient(operation))
+        if operation and multiplies and not step.guard and not operation.modifiers.get("sat"):
             result = _Term(_Product(pc, operation), False)
         if step.guard:
             self.spoil(step.writes)
@@ -129,7 +144,8 @@ class _Search:
             product = term.product
             product.fusable &= not doubled and _kind(product.operation) == _kind(operation)
             factors = self.program.steps[product.pc].reads
-            self.sums.append((step, name, term, any(self.last_write.get(each, -1) >= product.pc for each in factors)))
+            gone = any(self.last_write.get(each, -1) >= product.pc for each in factors)
+            self.sums.append((step, name, term, gone or _is_quotient(product.operation)))
 
 
 def contract(program: Program) -> list[Step]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tracestudio.engine import blocks, contraction, control, polling
+from tracestudio.engine import blocks, contraction, control, folding, polling
 from tracestudio.engine.binding import bind, bind_scalar, leaves
 from tracestudio.engine.codegen.handlers import handler_for
 from tracestudio.engine.definition import candidates
@@ -26,6 +26,8 @@ def lower(image: Image, kernel: Function) -> Program:
     blocks.split(program)
     blocks.mark_reconvergence(program)
     blocks.mark_liveness(program)
+    for step in folding.fold_divisors(program):
+        _attach_handler(step)
     if fused := contraction.contract(program):
         for step in fused:
             _attach_handler(step)
