@@ -22,6 +22,8 @@ def set_up(extras):
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".{extras}"]
     if subprocess.run(install, cwd=ROOT, stdout=sys.stderr, check=False).returncode:
         sys.exit("The installation failed; pip's message above says why.")
+    # pip leaves an editable package without bytecode, and Python may be told not to write any.
+    subprocess.run([PYTHON, "-m", "compileall", "-qq", ROOT / "tracestudio"], check=False)
     stamp.write_bytes(wanted)
 
 

@@ -31,7 +31,7 @@ def use(tracestudio, python, folder):
             command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True
         ).stdout
 
-    run(tracestudio, "run", "transpose", "-o", "transpose.tstrace")
+    run(tracestudio, "run", "transpose", "-q", "-o", "transpose.tstrace")
     run(tracestudio, "export", "transpose.tstrace", "--to", "macsim", "-o", "macsim")
     assert (folder / "macsim" / "kernel_config.txt").read_text().startswith("newptx")
     run(python, "-c", OPEN_THE_WINDOW)

@@ -8,6 +8,7 @@ from cases import cases
 from hand_kernels import launch, module, scale
 
 import tracestudio
+from tracestudio.cli.main import main
 from tracestudio.plugins import EventGenerator, Extra, Generator, Metric, PerInstruction, Result, Table, registry
 
 REPEATABLE = [
@@ -190,3 +191,21 @@ def test_events_and_a_result_for_the_whole_trace(install):
     assert trace.launches[0].results["branches"].arrays["rows"].tolist()[3:5] == [[14, 0, 8, 0, 2], [21, 1, 32, 24, 1]]
     assert trace.results["branches"].metrics["events"].value == 8
     assert trace.results["timer"].tables[0].columns["warp instructions"] == [32]
+
+
+def test_only_a_launch_with_the_same_events_reuses_results(tmp_path):
+    (source := tmp_path / "k.cu").write_text(
+        "__global__ void k(int *p, int step, int x) { p[threadIdx.x * step] = x; }"
+    )
+    launches = [
+        f'[[launches]]\nblock = 32\narguments = ["@p", {step}, {x}]\n' for x, step in enumerate((1, 8, 1, 2, 8))
+    ]
+    head = f'source = "{source.name}"\ngenerators = ["roofline", "timer"]\nbuffers.p = "int32[256]"\n'
+    (tmp_path / "k.toml").write_text(head + "".join(launches))
+    assert main(["run", str(tmp_path / "k.toml"), "-o", str(tmp_path / "k.tstrace")]) == 0
+    stored = tracestudio.open(tmp_path / "k.tstrace").launches
+    assert [each.metrics["global_store_sectors"] for each in stored] == [4, 32, 4, 8, 32]
+    assert main(["run", str(tmp_path / "k.toml"), "-g", "none", "-g", "memory", "-o", str(tmp_path / "k.tstrace")]) == 0
+    stored = tracestudio.open(tmp_path / "k.tstrace").launches
+    assert [each.metrics["global_store_sectors"] for each in stored] == [4, 32, 4, 8, 32]
+    assert stored[0].results["memory"] is stored[2].results["memory"]

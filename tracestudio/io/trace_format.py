@@ -69,6 +69,7 @@ class End:
     thread_instructions: int
     faults: list[Finding]
     complete: bool
+    same_results: int = -1  # the number of an earlier launch's RESULTS part, which is this one's too
 
 
 @dataclass

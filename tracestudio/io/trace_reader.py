@@ -79,6 +79,7 @@ class _File:
             raise Error(f"{path} has format version {version}, and this TraceStudio reads up to {VERSION}; update it")
         self.index = self._read_index(index_offset) if index_offset else self._recover_index()
         self._shared: dict[tuple[int, Kind], Any] = {}
+        self._results: dict[tuple[tuple[int, ...], Code], dict[str, Result]] = {}  # which launches can share
 
     def _part_at(self, start: int) -> tuple[int, ...] | None:
         """The part that begins here, if it is whole."""
@@ -149,11 +150,13 @@ class _File:
         return lines
 
     def results(self, rows: Rows, code: Code) -> dict[str, Result]:
-        with _reading(self.path):
-            results: dict[str, Result] = self.document(rows[0], dict[str, Result])
-            for result in results.values():
-                validation.check_result(result, code)
-            return results
+        if (rows[0], code) not in self._results:
+            with _reading(self.path):
+                results: dict[str, Result] = self.document(rows[0], dict[str, Result])
+                for result in results.values():
+                    validation.check_result(result, code)
+            self._results[rows[0], code] = results
+        return dict(self._results[rows[0], code])
 
     def summary(self, rows: Rows) -> dict[str, Any]:
         with _reading(self.path):
@@ -167,6 +170,11 @@ class _File:
         begin: Begin = self.document(parts[Kind.BEGIN][0], Begin)
         shared = {name: self.shared(getattr(begin, name), Kind[name.upper()]) for name in ("code", "device", "regions")}
         end = fields_of(self.document(parts[Kind.END][0], End)) if Kind.END in parts else {}
+        if (same := end.pop("same_results", -1)) >= 0:
+            require(
+                same < len(self.index) and self.index["kind"][same] == Kind.RESULTS, "a launch's results are missing"
+            )
+            parts[Kind.RESULTS] = [self.index[same].item()]
         launch = kind(**fields_of(begin) | shared | end)
         require(all(0 < row[4] < 1 << 32 for row in parts.get(Kind.CHUNK, ())), "a chunk has an impossible length")
         launch.chunks = chunks = _FileChunks(self, launch, parts.get(Kind.CHUNK, []))

@@ -25,6 +25,7 @@ from tracestudio.trace.results import Result
 from tracestudio.trace.store import ChunkStore, Shelf, Shelved, TraceFull
 
 _LINES_A_PART = 1 << 16
+_MOST_SHARED_RESULTS = 256
 
 
 class _Parts:
@@ -38,6 +39,7 @@ class _Parts:
         self._codes: dict[Code, int] = {}
         self._texts: dict[str, int] = {}
         self._latest: dict[Kind, tuple[Any, int]] = {}
+        self._results: dict[tuple[int, ...], tuple[int, list[Result]]] = {}  # kept alive, since their ids are the key
         self._lines_written = 0
         self.shelf.write(HEADER.pack(MAGIC, VERSION, 0))
 
@@ -106,12 +108,22 @@ class _Parts:
             self.write(Kind.PRINTED, [columns[0], steps, values], self.launch_count - 1)
             self._lines_written += len(lines)
 
+    def _write_results(self, results: dict[str, Result]) -> int:
+        """Return -1, or the number of the part that holds these very results already."""
+        if (key := tuple(map(id, results.values()))) in self._results:
+            return self._results[key][0]
+        if len(self._results) == _MOST_SHARED_RESULTS:
+            self._results.clear()
+        self.write(Kind.RESULTS, results, self.launch_count - 1)
+        self._results[key] = len(self._index) // PART_HEAD.size - 1, list(results.values())
+        return -1
+
     def end(self, launch: Launch) -> None:
         self.printed(launch)
-        for kind, content in (Kind.RESULTS, launch.results), (Kind.SUMMARY, launch.summary):
-            if content:
-                self.write(kind, content, self.launch_count - 1)
-        end = End(launch.warp_instructions, launch.thread_instructions, launch.faults, launch.complete)
+        same = self._write_results(launch.results) if launch.results else -1
+        if launch.summary:
+            self.write(Kind.SUMMARY, launch.summary, self.launch_count - 1)
+        end = End(launch.warp_instructions, launch.thread_instructions, launch.faults, launch.complete, same)
         self.write(Kind.END, end, self.launch_count - 1)
 
     def whole_launch(self, launch: Launch, report: Callable[[float], None] = lambda fraction: None) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import traceback
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from tracestudio.trace.results import Result, check_result
 # Generators by name, or a mapping from their names to their options.
 Choice = Iterable[str] | Mapping[str, Mapping[str, Any]]
 _WAITING_CHUNKS = 4
+_MOST_REMEMBERED = 256  # launches
 
 
 def _with_what_they_use(choice: Choice) -> dict[type[Generator], Mapping[str, Any]]:
@@ -50,6 +52,13 @@ def _explain(name: str, error: BaseException) -> str:
     return f"the generator {name} failed: {type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
 
 
+def _fingerprint(launch: Launch, chunk: Chunk) -> Hashable:
+    """All that a repeatable generator's result may depend on, for a launch of one chunk."""
+    events = [hashlib.sha1(each.tobytes()).digest() for each in (chunk.runs, chunk.accesses, chunk.offsets)]
+    shape = launch.grid, launch.block, launch.cluster, launch.shared_bytes
+    return launch.code, launch.device, launch.complete, launch.warp_instructions, shape, *launch.regions, *events
+
+
 class Analysis:
     """One pass over a trace: `begin_launch`, `consume` and `end_launch` for each launch, then `end_trace`.
 
@@ -72,23 +81,34 @@ class Analysis:
                 self.needs |= kind.needs
             except (Exception, SystemExit) as error:
                 self._errors[kind.name] = _explain(kind.name, error)
+        # Programs launch short kernels thousands of times, mostly with the same events. Such results are reused.
+        self._repeatable: list[Generator] = []
+        self._remembered: dict[Hashable, dict[str, Result]] = {}
+        self._held: Chunk | None = None  # the launch's first, which the repeatable generators have not seen yet
         for generator in self.generators:
             self._call(generator, "begin_trace")
+            if generator.repeatable and not generator.needs and {*generator.uses} <= {g.name for g in self._repeatable}:
+                self._repeatable.append(generator)
+        self._others = [generator for generator in self.generators if generator not in self._repeatable]
 
     def begin_launch(self, launch: Launch) -> None:
         self._chunks_seen = 0
         for generator in self.generators:
             generator.launch = launch
+        for generator in self._others:
             self._call(generator, "begin_launch")
 
     def consume(self, chunk: Chunk) -> None:
-        """A launch's first chunk is consumed at once, so that only long launches pay for a thread."""
+        """A launch's first chunk is consumed without a thread, so that only long launches pay for one."""
         self._chunks_seen += 1
         if self._chunks_seen == 1 or not self.generators:
-            self._feed(chunk)
+            self._held = chunk
+            self._feed(self._others, chunk)
             return
+        if self._chunks_seen == 2:
+            self._catch_up()
         self._worker = self._worker or ThreadPoolExecutor(1, "generators")
-        self._waiting.append(self._worker.submit(self._feed, chunk))
+        self._waiting.append(self._worker.submit(self._feed, self.generators, chunk))
         if len(self._waiting) > _WAITING_CHUNKS:
             self._waiting.popleft().result()
 
@@ -97,15 +117,24 @@ class Analysis:
             self._worker.shutdown()
             self._worker = None
             self._waiting.clear()
+        key = _fingerprint(launch, self._held) if self._repeatable and self._chunks_seen == 1 and self._held else None
+        known = self._remembered.get(key, {})
+        if self._chunks_seen < 2 and not known:
+            self._catch_up()
+        self._held = None
         for generator in self.generators:
             if failed := [name for name in generator.uses if name in self._errors]:
                 self._errors.setdefault(
                     generator.name, f"the generator {generator.name} needs {failed[0]}, which failed"
                 )
-            if result := self._result(generator, "end_launch"):
+            if result := known.get(generator.name) or self._result(generator, "end_launch"):
                 launch.results[generator.name] = result
         for name, error in self._errors.items():
             launch.results[name] = Result(options=self._settings[name], error=error)
+        if key and not known:
+            if len(self._remembered) == _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = {each.name: launch.results[each.name] for each in self._repeatable}
 
     def end_trace(self) -> dict[str, Result]:
         results = {}
@@ -117,8 +146,14 @@ class Analysis:
                     results[name] = Result(options=self._settings[name], error=self._errors[name])
         return results
 
-    def _feed(self, chunk: Chunk) -> None:
-        for generator in self.generators:
+    def _catch_up(self) -> None:
+        for generator in self._repeatable:
+            self._call(generator, "begin_launch")
+        if self._chunks_seen and self._held:
+            self._feed(self._repeatable, self._held)
+
+    def _feed(self, generators: list[Generator], chunk: Chunk) -> None:
+        for generator in generators:
             self._call(generator, "consume", chunk)
 
     def _call(self, generator: Generator, method: str, *arguments: Any) -> Any:

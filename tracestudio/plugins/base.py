@@ -36,6 +36,7 @@ class Generator(Contribution, ABC):
     needs: ClassVar[Extra] = Extra.NONE
     uses: ClassVar[tuple[str, ...]] = ()  # generators whose results `end_launch` reads from `self.launch.results`
     on_by_default: ClassVar[bool] = False  # in the studio and on the command line
+    repeatable: ClassVar[bool] = False  # True lets the host skip a launch that repeats another, and reuse its result
     launch: Launch
 
     def begin_trace(self) -> None:

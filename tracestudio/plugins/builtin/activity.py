@@ -28,6 +28,7 @@ class Activity(Generator):
     name = "activity"
     title = "Activity and branches"
     on_by_default = True
+    repeatable = True
 
     @dataclass(frozen=True)
     class Options:

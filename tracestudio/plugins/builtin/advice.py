@@ -139,6 +139,7 @@ class Advice(Generator):
     title = "Advice"
     uses = ("activity", "memory")
     on_by_default = True
+    repeatable = True
 
     @dataclass(frozen=True)
     class Options:

@@ -18,6 +18,7 @@ class Memory(Generator):
     name = "memory"
     title = "Memory"
     on_by_default = True
+    repeatable = True
 
     def begin_launch(self) -> None:
         self.sites = np.zeros((len(self.launch.code.instructions), len(_SPACES), len(AccessKind)), requests.SITE)

@@ -17,6 +17,7 @@ class Mix(Generator):
     title = "Instruction mix"
     uses = ("activity",)
     on_by_default = True
+    repeatable = True
 
     def end_launch(self) -> Result:
         classes = self._table("Instruction mix", "class", kinds(self.launch.code).classes)

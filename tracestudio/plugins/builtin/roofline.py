@@ -18,6 +18,7 @@ class Roofline(Generator):
     title = "Roofline"
     uses = ("activity", "memory")
     on_by_default = True
+    repeatable = True
 
     def end_launch(self) -> Result:
         code, device, sites = self.launch.code, self.launch.device, self.launch.results["memory"].arrays
