@@ -3,20 +3,44 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import threading
+import pickle
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tracestudio.paths import cache_folder
+from tracestudio.caching import entry_path, read_entry, write_entry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba makes a float of a signed plus an unsigned 64-bit integer, so loops widen their fields with this.
 int64 = cast(Callable[[Any], int], np.int64)
-_configuring = threading.RLock()
+
+
+class _Cache:
+    """Takes the place of Numba's own, which trusts damaged files, must be writable and misses edits to callees."""
+
+    cache_path = None
+
+    def __init__(self, identity: str) -> None:
+        self._identity = identity
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        return entry_path("loops", f"{self._identity}{signature}{codegen.magic_tuple()}")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+
+        context.refresh()
+        content = read_entry(self._path(signature, context.codegen()))
+        return content and CompileResult._rebuild(context, *pickle.loads(content))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        from numba.core.serialize import dumps
+
+        if not result.library.has_dynamic_globals:
+            write_entry(self._path(signature, result.codegen), dumps(result._reduce()))
 
 
 class _Compiled:
@@ -36,15 +60,12 @@ class _Compiled:
     def dispatcher(self) -> Any:
         import numba
 
-        # Numba misses edits to callees in other files, so the folder's name covers them.
-        sources = b"".join(Path(file).read_bytes() for file in sorted(self.source_files(set())))
-        with _configuring:
-            previous = numba.config.CACHE_DIR
-            numba.config.CACHE_DIR = str(cache_folder() / "numba" / hashlib.sha256(sources).hexdigest()[:16])
-            try:
-                return numba.njit(cache=True, nogil=True, error_model="numpy")(self.function)
-            finally:
-                numba.config.CACHE_DIR = previous
+        # Callees are compiled into their callers. This file's time changes with each installation.
+        sources = [Path(file).read_bytes() for file in sorted(self.source_files(set()))]
+        versions = numba.__version__, np.__version__, sys.version, Path(__file__).stat().st_mtime_ns
+        dispatcher = numba.njit(nogil=True, error_model="numpy")(self.function)
+        dispatcher._cache = _Cache(repr((self.function.__qualname__, versions, sources)))
+        return dispatcher
 
     @property
     def _numba_type_(self) -> Any:

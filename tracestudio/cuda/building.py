@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import hashlib
 import json
@@ -15,6 +16,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from tracestudio.caching import entry_path, read_entry, write_entry
 from tracestudio.cuda import nvcc
 from tracestudio.errors import Cancelled, Error
 from tracestudio.paths import cache_folder
@@ -23,7 +25,7 @@ from tracestudio.progress import Progress, silent
 SOURCE_SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 LINKED_SUFFIXES = (".o", ".a", ".so")
 _KEPT_BUILDS = 300
-_RECORD = "build.json"
+_RECORD = ".record"
 _ENVIRONMENT = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN"]
 _ENVIRONMENT += ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
 _OWN_OPTIONS = re.compile(r"(-o|--output-file|-c|--compile|-dc|-ptx|--ptx|-E|-cubin|-fatbin|-run|--run)(=.*)?")
@@ -65,19 +67,34 @@ def _libraries(words: Sequence[str]) -> list[str]:
     ]
 
 
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _writable(folder: Path) -> Path:
+    """`folder`, or a temporary one if the cache cannot be written to."""
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK) or not folder.is_dir():
+        folder = Path(tempfile.mkdtemp(prefix="tracestudio-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
 def _step(words: Sequence[str], name: str, compiles: bool, tick: Callable[[], None]) -> tuple[Path, list[str]]:
     """The file that nvcc makes from `words`, and the notes about it."""
     relative = not all(map(_SAME_IN_ANY_FOLDER.match, words))
     identity = [nvcc.toolkit(), words, name, relative and Path.cwd(), [os.environ.get(each) for each in _ENVIRONMENT]]
-    folder = cache_folder() / "programs" / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        record = json.loads((folder / _RECORD).read_bytes())
-        if _stamps(list(record["read"])) == record["read"] and (folder / name).is_file():
-            folder.touch()
+    folder = entry_path("programs", repr(identity))
+    with contextlib.suppress(OSError, ValueError):
+        record = json.loads(read_entry(folder / _RECORD) or b"")
+        if _stamps(list(record["read"])) == record["read"] and _digest(folder / name) == record["made"]:
+            with contextlib.suppress(OSError):
+                folder.touch()
             return folder / name, record["notes"]
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = _writable(folder)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        made, rule, record_file = Path(scratch, name), Path(scratch, ".rule"), Path(scratch, _RECORD)
+        made, rule = Path(scratch, name), Path(scratch, ".rule")
         began = Path(scratch).stat().st_ctime_ns
         ended = nvcc.run([*words, *(["-c", "-MD", "-MF", str(rule)] if compiles else []), "-o", str(made)], tick)
         if ended.status:
@@ -89,10 +106,10 @@ def _step(words: Sequence[str], name: str, compiles: bool, tick: Callable[[], No
         read = _stamps(_headers(os.fsdecode(rule.read_bytes())) if compiles else _libraries(words))
         # A file that was saved during the build may or may not be in it.
         read = {path: None if stamp and stamp[0] > began else stamp for path, stamp in read.items()}
-        record_file.write_text(json.dumps({"read": read, "notes": ended.notes}), encoding="utf-8")
+        record = {"read": read, "made": _digest(made), "notes": ended.notes}
         made.replace(folder / name)
-        record_file.replace(folder / _RECORD)
-    _prune(folder.parent)
+        write_entry(folder / _RECORD, json.dumps(record).encode())
+    _prune(cache_folder() / "programs")
     return folder / name, ended.notes
 
 

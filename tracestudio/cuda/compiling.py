@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -11,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tracestudio.caching import entry_path, read_entry, write_entry
 from tracestudio.cuda import host_sources, nvrtc
 from tracestudio.cuda.compiler_flags import Flags, parse_flags
 from tracestudio.cuda.includes import HEADERS, STANDARD_HEADERS, reachable_headers
 from tracestudio.cuda.toolkit import NEEDS_NVCC, find_nvcc
 from tracestudio.errors import LaunchError, SourceError
-from tracestudio.paths import cache_folder
 from tracestudio.progress import Progress, silent
 
 _CACHE_FORMAT = 1
@@ -58,18 +57,13 @@ def compile_source(source: Source, instance: str = "", progress: Progress = sile
         raise SourceError("this is not UTF-8 text: it holds a NUL character", str(source.path))
     flags = parse_flags(source.flags, source.architecture)
     entry = _cache_entry(source, flags, instance)
-    if entry:
-        with contextlib.suppress(OSError, ValueError):
-            digest, _, content = entry.read_bytes().partition(b"\n")
-            if digest.decode() == hashlib.sha256(content).hexdigest():
-                return Compiled(*json.loads(content))
+    if entry and (content := read_entry(entry)):
+        return Compiled(*json.loads(content))
     progress(f"Compiling {source.path.name}", None)
     compiled = _compile(source, flags, instance, progress)
     if entry and entry == _cache_entry(source, flags, instance):  # no header changed meanwhile
+        write_entry(entry, json.dumps(compiled).encode())
         with contextlib.suppress(OSError):
-            content = json.dumps(compiled).encode()
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            entry.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
             _prune(entry.parent)
     return compiled
 
@@ -88,7 +82,7 @@ def _cache_entry(source: Source, flags: Flags, instance: str) -> Path | None:
         return None
     compilers = [(path, path.stat().st_mtime_ns) for path in (nvrtc.find_library(), find_nvcc()) if path]
     key = repr((_CACHE_FORMAT, source.path, source.text, flags, instance, headers, compilers))
-    return cache_folder() / "ptx" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    return entry_path("ptx", key)
 
 
 def _compile(source: Source, flags: Flags, instance: str, progress: Progress) -> Compiled:

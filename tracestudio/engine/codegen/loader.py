@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import hashlib
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,9 +12,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from tracestudio.paths import cache_folder
+from tracestudio.caching import entry_path, read_entry, write_entry
 
-_CHECKSUM_BYTES = 32
 _lock = threading.RLock()
 _loaded: dict[str, Any] = {}
 
@@ -71,27 +67,8 @@ def _compile(module: Any, optimise: Callable[[Any, Any], None], level: int) -> b
     return machine.emit_object(module)
 
 
-def _read(path: Path) -> bytes | None:
-    """The cached code, unless it is missing or damaged."""
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    code = stored[_CHECKSUM_BYTES:]
-    return code if hashlib.sha256(code).digest() == stored[:_CHECKSUM_BYTES] else None
-
-
-def _write(path: Path, code: bytes) -> None:
-    with contextlib.suppress(OSError):  # without a cache all still works, only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            Path(scratch, path.name).write_bytes(hashlib.sha256(code).digest() + code)
-            Path(scratch, path.name).replace(path)
-
-
 def _path(identity: str) -> Path:
-    key = hashlib.sha256(f"{llvm.llvm_version_info}{cpu()}{identity}".encode()).hexdigest()[:32]
-    return cache_folder() / "code" / key
+    return entry_path("code", f"{llvm.llvm_version_info}{cpu()}{identity}")
 
 
 def is_cached(identity: str) -> bool:
@@ -110,10 +87,10 @@ def load(
     path = _path(identity)
     with _lock:
         if path.name not in _loaded:
-            code = _read(path)
+            code = read_entry(path)
             if code is None:
                 code = _compile(make_module(), optimise, level)
-                _write(path, code)
+                write_entry(path, code)
             library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
             for name in names:
                 library.export_symbol(name)

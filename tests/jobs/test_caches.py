@@ -1,0 +1,52 @@
+"""Every cache survives damage, and a folder that cannot be written to."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import tracestudio
+from tracestudio.cuda import toolkit
+from tracestudio.cuda.building import build
+from tracestudio.jit import compiled
+
+
+def triple(value):
+    return 3 * value
+
+
+def through_numba(folder):
+    return compiled(triple)(14)
+
+
+def through_nvrtc(folder):
+    text = "__device__ unsigned char answer = 42; __global__ void k() { answer++; }"
+    return tracestudio.load(folder / "k.cu", text=text).globals["answer"][0]
+
+
+def through_nvcc(folder):
+    if not toolkit.find_nvcc() or not shutil.which("g++"):
+        pytest.skip("building programs needs nvcc and g++")
+    if not (source := folder / "app.c").exists():
+        source.write_text("int main(void) { return 42; }")
+    return subprocess.run([build([source])], check=False).returncode
+
+
+@pytest.mark.parametrize("answer", [through_numba, through_nvrtc, through_nvcc])
+def test_a_cache_is_used_and_rebuilt_and_can_be_done_without(answer, tmp_path, monkeypatch):
+    def stamps():
+        return {file: file.stat().st_mtime_ns for file in (tmp_path / "cache").glob("*/**/*") if file.is_file()}
+
+    monkeypatch.setenv("TRACESTUDIO_CACHE", str(tmp_path / "cache"))
+    assert answer(tmp_path) == 42
+    written = stamps()
+    assert answer(tmp_path) == 42
+    assert stamps() == written != {}
+
+    largest = max(written, key=lambda file: file.stat().st_size)
+    largest.write_bytes(damaged := largest.read_bytes()[:100] + bytes(largest.stat().st_size - 100))
+    assert answer(tmp_path) == 42
+    assert largest.read_bytes() != damaged
+
+    monkeypatch.setenv("TRACESTUDIO_CACHE", str(largest / "beneath a file"))
+    assert answer(tmp_path) == 42
