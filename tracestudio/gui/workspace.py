@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
 from tracestudio.gui import settings
@@ -15,6 +15,7 @@ from tracestudio.gui.widgets import caption
 
 _LAYOUT_VERSION = 1
 _WIDE_WINDOW = 1560  # narrower than this, the inspector shares the left side with the forms
+_FIRST_SIZE, _FRAME_ROOM = QSize(1680, 1000), 48
 _Area = Qt.DockWidgetArea
 
 
@@ -83,7 +84,10 @@ class Workspace(QMainWindow):
         geometry, state = (settings.store().value(key) for key in ("geometry", "docks"))
         if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
             room = self.screen().availableGeometry()
-            self.resize(min(room.width(), 1680), min(room.height(), 1000))
+            self.resize(_FIRST_SIZE.boundedTo(room.size()))
+            # The frame's size is unknown as yet, and would push the status bar off a small screen.
+            if room.width() < _FIRST_SIZE.width() or room.height() < _FIRST_SIZE.height() + _FRAME_ROOM:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
         self.reset_layout()
         if isinstance(state, QByteArray):
             self.restoreState(state, _LAYOUT_VERSION)
