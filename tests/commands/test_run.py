@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -118,3 +119,13 @@ def test_devices_are_saved_printed_and_removed(command):
     command("devices v100 --save ../outside", status=1)
     command("devices small --remove")
     assert "small" not in command("devices").out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="whole programs need Linux")
+@pytest.mark.parametrize(("script", "status"), [("exit 3", 3), ("kill $PPID; sleep 60", 130)])
+def test_a_program_that_fails_or_is_terminated_before_any_launch_leaves_the_earlier_trace(command, script, status):
+    Path("app").write_text(f"#!/bin/sh\n{script}\n")
+    Path("app").chmod(0o755)
+    Path("app.tstrace").write_text("earlier")
+    command("run ./app -o app.tstrace", status)
+    assert [path.read_text() for path in Path().glob("*.tstrace")] == ["earlier"]

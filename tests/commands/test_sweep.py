@@ -1,10 +1,12 @@
 import csv
+import sys
 from pathlib import Path
 
 import pytest
 
 import tracestudio
 from tracestudio.api.examples import find_example
+from tracestudio.plugins import registry
 
 SWEEP = "sweep vector_add -g none -o out --vary n=256..1024*2 --vary device=h100,v100"
 WARPS = [(n, device, str(int(n) // 32)) for n in ("256", "512", "1024") for device in ("h100", "v100")]
@@ -78,3 +80,27 @@ def test_someone_elses_table_is_kept(command):
     Path("results.csv").write_text("mine")
     command("sweep vector_add -o . --vary n=1", status=1)
     assert Path("results.csv").read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="whole programs need Linux")
+def test_a_changed_input_or_plugin_runs_again_but_a_changed_output_does_not(command):
+    def resumed():
+        return command("sweep ./app -o out -j 1 -g mine --vary n=1,2 -- in.txt out.txt '${n}'").err
+
+    Path("app").write_text('#!/bin/sh\ncat "$1" >> "$2"\n')
+    Path("app").chmod(0o755)
+    for name in ("in.txt", "out.txt"):
+        Path(name).write_text("1")
+    command("plugins new mine")
+    command("plugins install -e mine/tracestudio_mine.py")
+    try:
+        assert "0 resumed" in resumed()
+        assert "2 resumed" in resumed()
+        Path("in.txt").write_text("22")
+        assert "0 resumed" in resumed()
+        with Path("mine/tracestudio_mine.py").open("a") as file:
+            file.write("EDITED = True\n")
+        registry.reload()
+        assert "0 resumed" in resumed()
+    finally:
+        command("plugins remove tracestudio_mine")

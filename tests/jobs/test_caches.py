@@ -43,10 +43,12 @@ def test_a_cache_is_used_and_rebuilt_and_can_be_done_without(answer, tmp_path, m
     assert answer(tmp_path) == 42
     assert stamps() == written != {}
 
-    largest = max(written, key=lambda file: file.stat().st_size)
-    largest.write_bytes(damaged := largest.read_bytes()[:100] + bytes(largest.stat().st_size - 100))
+    damaged = {file: file.read_bytes()[:40].ljust(file.stat().st_size, b"\0") for file in written}
+    for file, content in damaged.items():
+        if file.name != ".record":  # so that a build must notice the damage to what it made
+            file.write_bytes(content)
     assert answer(tmp_path) == 42
-    assert largest.read_bytes() != damaged
+    assert not [file for file, content in damaged.items() if file.read_bytes() == content]
 
-    monkeypatch.setenv("TRACESTUDIO_CACHE", str(largest / "beneath a file"))
+    monkeypatch.setenv("TRACESTUDIO_CACHE", str(file / "beneath a file"))
     assert answer(tmp_path) == 42

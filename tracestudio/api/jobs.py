@@ -142,7 +142,9 @@ def run_job(
         outcome = _run_program(launch_file, launch_file.program, progress, output, note, into)
     else:
         outcome = Job(launch_file, progress).run(progress, output, into)
-    if into:
+    if into and outcome.status and not into.launch_count:  # such as a program that lacks its arguments
+        into.discard()
+    elif into:
         into.results.update(outcome.trace.results)
         into.close(outcome.trace.complete, interrupted=outcome.cancelled)
         if launch_file.program:  # whose launches are in the file alone

@@ -124,7 +124,7 @@ def run_program(
     if not stop and not session.launch_count:
         hint = (
             ""
-            if server.was_called
+            if server.was_called or status >= _SIGNALLED
             else f", and never called the CUDA runtime; if that is static, {executables.REBUILD}"
         )
         session.note(f"the program launched no kernel{hint}")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +24,7 @@ from tracestudio.io.launch_file import DEFAULT_DEVICE, LaunchFile
 from tracestudio.io.replacing import cannot_write
 from tracestudio.io.text import read_text
 from tracestudio.io.trace_writer import TraceWriter
+from tracestudio.plugins import registry
 from tracestudio.progress import Progress
 from tracestudio.trace.launch import Launch
 
@@ -47,10 +50,31 @@ def make_point(values: Row, launch_file: LaunchFile) -> Point:
     ]
     if program := launch_file.program:
         program.folder = (program.folder or Path()).absolute()
-    usable_generators(launch_file)
-    identity = repr((tracestudio.__version__, values, launch_file, list(_inputs(launch_file))))
+    plugins = [_code_of(registry.generators()[name]) for name in usable_generators(launch_file)[0]]
+    identity = repr((tracestudio.__version__, values, launch_file, list(_inputs(launch_file)), plugins))
     label = re.sub(r"[^\w=.,-]+", "_", ",".join(f"{key}={value}" for key, value in values.items()), flags=re.ASCII)
     return Point(values, launch_file, f"{label[:120]}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}")
+
+
+@functools.cache
+def _code_of(generator: type) -> str:
+    """A digest of a plugin's Python files."""
+    module = sys.modules[generator.__module__.partition(".")[0]]
+    if module is tracestudio:
+        return ""
+    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files or [Path(str(module.__file__))])).hexdigest()
+
+
+def named_files(point: Point) -> dict[str, list[int]]:
+    """The size and time of each file that a program's arguments name, also after an `=`."""
+    stamps = {}
+    if program := point.launch_file.program:
+        for word in {part for each in program.arguments for part in (each, each.partition("=")[2])}:
+            with contextlib.suppress(OSError, ValueError):
+                if (path := Path(program.folder or "", word)).is_file():
+                    stamps[str(path)] = [path.stat().st_size, path.stat().st_mtime_ns]
+    return stamps
 
 
 def _inputs(launch_file: LaunchFile) -> Iterator[Any]:
@@ -98,7 +122,7 @@ def run_point(point: Point, folder: Path, progress: Progress) -> list[Row]:
     launches = outcome.trace.launches
     failures = (result.error for launch in launches for result in launch.results.values() if result.error)
     status = outcome.error or (f"exit status {outcome.status}" if outcome.status else next(failures, OK))
-    common = {"status": str(status), "trace": trace.name if writer else ""}
+    common = {"status": str(status), "trace": trace.name if trace.exists() else ""}
     return [common | _row(number, launch) for number, launch in enumerate(launches)] or [common]
 
 

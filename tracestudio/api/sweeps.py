@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from tracestudio.api import settings
-from tracestudio.api.sweep_points import OK, Point, Row, make_point
+from tracestudio.api.sweep_points import OK, Point, Row, make_point, named_files
 from tracestudio.api.sweep_workers import run_points
+from tracestudio.caching import read_entry, write_entry
 from tracestudio.errors import Error
 from tracestudio.io.cells import csv_line
 from tracestudio.io.launch_file import LaunchFile, read_launch_file
@@ -54,6 +55,7 @@ def sweep(
     (folder / _FINISHED).mkdir(parents=True, exist_ok=True)
     ended = {point.name: rows for point in points if (rows := _finished(point, folder))}
     resumed, missing = len(ended), [point for point in points if point.name not in ended]
+    before = {point.name: named_files(point) for point in missing}
 
     def tick() -> None:
         progress(f"Sweeping, {len(ended)} of {len(points)} points done", len(ended) / len(points))
@@ -63,8 +65,9 @@ def sweep(
             for point, rows in running:
                 ended[point.name] = rows
                 if rows[0]["status"] == OK:
-                    with replacing(folder / _FINISHED / point.name) as file:
-                        file.write(json.dumps(rows).encode())
+                    # A file that changed meanwhile is one that the program writes.
+                    read = [each for each in named_files(point).items() if each in before[point.name].items()]
+                    write_entry(folder / _FINISHED / point.name, json.dumps([rows, dict(read)]).encode())
                 tick()
     finally:
         table = [point.values | row | point.values for point in points for row in ended.get(point.name, ())]
@@ -95,9 +98,9 @@ def _points(make: Callable[[Row], LaunchFile], vary: Mapping[str, Iterable[Any]]
 
 
 def _finished(point: Point, folder: Path) -> list[Row] | None:
-    with contextlib.suppress(OSError, ValueError):
-        rows = json.loads((folder / _FINISHED / point.name).read_bytes())
-        if (folder / rows[0]["trace"]).exists():
+    if content := read_entry(folder / _FINISHED / point.name):
+        rows, read = json.loads(content)
+        if (folder / rows[0]["trace"]).exists() and read.items() <= named_files(point).items():
             return rows
     return None
 

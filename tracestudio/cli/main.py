@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import difflib
 import importlib
 import io
 import os
 import pkgutil
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tracestudio
 from tracestudio.cli import commands
 from tracestudio.cli.terminal import printable
 
+_INTERACTIVE = ("studio", "debug")  # which Ctrl-C does not end
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
@@ -35,6 +39,21 @@ def _parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+@contextlib.contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """`timeout`, a batch system and a closed terminal stop a command as Ctrl-C does."""
+    ours = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    ours = [number for number in ours if on_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    for number in ours:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _dispatch(words: list[str]) -> int:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     if not words or (words[0] not in names and not words[0].startswith("-")):
@@ -44,7 +63,8 @@ def _dispatch(words: list[str]) -> int:
     own = words[: words.index("--")] if "--" in words and words[0] != "nvcc" else words
     arguments = _parser(words[:1] if words[0] in names else names).parse_args(own)
     arguments.program_arguments = words[len(own) + 1 :]
-    status = arguments.command(arguments) or 0
+    with contextlib.nullcontext() if words[0] in _INTERACTIVE else _ending_tidily():
+        status = arguments.command(arguments) or 0
     sys.stdout.flush()
     return status
 

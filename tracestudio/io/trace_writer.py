@@ -253,12 +253,16 @@ class TraceWriter:
             finally:
                 shelf.file = self.path.open("rb", buffering=0)
 
+    def discard(self) -> None:
+        """Remove the recording. An earlier file stays."""
+        self._closed = True
+        self._parts.shelf.file.close()
+        self.path.unlink(missing_ok=True)
+
     def __enter__(self) -> TraceWriter:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
         if error and not self.launch_count and not self._closed:  # refused before anything was recorded
-            self._closed = True
-            self._parts.shelf.file.close()
-            self.path.unlink(missing_ok=True)
+            self.discard()
         self.close(complete=error is None, interrupted=error is not None and not isinstance(error, KernelError))

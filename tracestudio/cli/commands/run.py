@@ -116,6 +116,8 @@ def _export(outcome: Outcome, arguments: argparse.Namespace, config: OcelotConfi
                 writer.add_launch(launch)
             writer.close(interrupted=True)  # which replaces no earlier file
         progress.say(f"The trace so far is in {writer.path}")
+    if trace.launches:
+        progress.say("`tracestudio export TRACE --to macsim -o DIR` exports it as far as it got.")
 
 
 def _save_buffers(outcome: Outcome, folder: Path) -> None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import hashlib
 import struct
 from pathlib import Path
 
-from tracestudio.errors import Error
-from tracestudio.io.replacing import replacing
-from tracestudio.paths import cache_folder
+from tracestudio.caching import entry_path, read_entry, write_entry
 
 SONAMES = {11: "libcudart.so.11.0", 12: "libcudart.so.12", 13: "libcudart.so.13"}
 DRIVER = "libcuda.so.1"
@@ -61,13 +57,11 @@ def _exports(version: int) -> dict[str, tuple[str, int]]:
 def library(version: int | None) -> bytes:
     """None gives a driver without functions, for programs that are linked with -lcuda and never call it."""
     soname = SONAMES[version] if version else DRIVER
-    key = hashlib.sha256(b"".join((_HERE / name).read_bytes() for name in _SOURCES)).hexdigest()[:16]
-    path = cache_folder() / "runtime" / key / soname
-    with contextlib.suppress(OSError):
-        return path.read_bytes()
+    path = entry_path("runtime", repr([soname, *((_HERE / name).read_bytes() for name in _SOURCES)]))
+    if content := read_entry(path):
+        return content
     from tracestudio.cuda.runtime import shared_object
 
     content = shared_object.link(_object_code(), soname, _exports(version) if version else {}, _NEEDED)
-    with contextlib.suppress(Error), replacing(path) as file:  # without a cache all still works, only slower
-        file.write(content)
+    write_entry(path, content)
     return content

@@ -91,8 +91,9 @@ class Server:
         # A preloaded library satisfies the need for its soname, whatever RPATH or a wrapper's LD_LIBRARY_PATH says.
         preloads = []
         for version in (*sorted(forwarder.SONAMES, reverse=True), None):
-            file = ending.enter_context(os.fdopen(os.memfd_create("tracestudio"), "wb", buffering=0))
+            file = ending.enter_context(os.fdopen(os.memfd_create("tracestudio"), "wb"))
             file.write(forwarder.library(version))
+            file.flush()
             preloads.append(f"/proc/{os.getpid()}/fd/{file.fileno()}")
         environment = {**os.environ, **environment, forwarder.SERVER_VARIABLE: name}
         environment["LD_PRELOAD"] = " ".join([environment.get("LD_PRELOAD", ""), *preloads]).strip()
@@ -129,8 +130,9 @@ class Server:
         ending.callback(os.killpg, self._child.pid, signal.SIGKILL)
 
     def _watch(self, bell: socket.socket) -> None:
-        os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOWAIT)  # unreaped, its group's id stays ours to kill
-        bell.send(b"!")
+        with contextlib.suppress(OSError):  # Ctrl-C came while this thread started
+            os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOWAIT)  # unreaped, its group's id stays ours to kill
+            bell.send(b"!")
 
     def _close(self) -> None:
         """Show what kernels printed after the program's last chance to."""
