@@ -16,6 +16,7 @@ from tracestudio.caching import entry_path, read_entry, write_entry
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba makes a float of a signed plus an unsigned 64-bit integer, so loops widen their fields with this.
 int64 = cast(Callable[[Any], int], np.int64)
+uint64 = cast(Callable[[Any], int], np.uint64)  # as an index, it spares Numba its test for negative ones
 
 
 class _Cache:
@@ -74,6 +75,26 @@ class _Compiled:
 
     def __call__(self, *arguments: Any) -> Any:
         return self.dispatcher(*arguments)
+
+
+class _Inlined(_Compiled):
+    @functools.cached_property
+    def dispatcher(self) -> Any:
+        import numba
+
+        wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        return numba.njit(_nrt=False, forceinline=True, error_model="numpy", **wrappers)(self.function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def inlined(function: Function) -> Function:
+    """A part of `@compiled` functions that neither makes nor returns arrays. Python calls it as plain Python.
+
+    It counts no references to its arrays, which costs Numba more than a short function's work.
+    """
+    return cast(Function, _Inlined(function))
 
 
 def compiled(function: Function) -> Function:

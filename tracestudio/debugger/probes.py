@@ -9,12 +9,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tracestudio import loader
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.inspection import float_range
 from tracestudio.debugger.naming import Namespace
 from tracestudio.debugger.symbols import Symbols, remembered
 from tracestudio.engine import layout
-from tracestudio.engine.codegen import loader
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.builder import Builder
 from tracestudio.engine.codegen.memory import Address, Memory

@@ -117,4 +117,5 @@ def describe(program: Program) -> Code:
         shared_variables=links.shared_variables,
         static_shared_bytes=links.static_shared_bytes,
         local_bytes=sum(each.size for each in kernel.variables.values() if each.space == "local"),
+        parameters={each.name: (links.parameters[each.name], each.size) for each in kernel.function.parameters},
     )

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from tracestudio import loader
 from tracestudio.engine import layout
-from tracestudio.engine.codegen import loader
 from tracestudio.errors import Error
 from tracestudio.trace import columns
 

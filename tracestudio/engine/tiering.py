@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.engine.codegen import affine, loader, shapes
+from tracestudio import loader
+from tracestudio.engine.codegen import affine, shapes
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.fused import Geometry
 from tracestudio.engine.codegen.fusion import fused_function

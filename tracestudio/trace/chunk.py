@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled, int64
+from tracestudio.jit import inlined, int64, uint64
 from tracestudio.trace.columns import LANES, lane_flags
 
 
@@ -54,17 +54,25 @@ class Chunk:
         return np.where(active, accesses["base"][:, None] + offsets, -1)
 
 
-@compiled
+@inlined
+def count_bits(mask: int) -> int:
+    mask -= mask >> 1 & 0x55555555
+    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
+    return (mask + (mask >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
+
+
+@inlined
 def active_addresses(access: Any, offsets: NDArray[np.int32], out: NDArray[np.int64]) -> int:
     """For compiled loops: write one access's addresses to `out`, active lanes only, and return their number."""
-    count = 0
-    for lane in range(LANES):
-        count += access.mask >> lane & 1
-    if access.pattern >= 0:
+    base, pattern, count = access.base, access.pattern, count_bits(int64(access.mask))
+    if pattern < 0:
         for rank in range(count):
-            out[rank] = access.base + offsets[access.pattern + rank]
+            low = ~pattern + 2 * rank
+            out[rank] = base + (int64(offsets[low + 1]) << 32 | offsets[low] & 0xFFFFFFFF)
+    elif count == LANES:  # a constant count makes a few vector instructions of it
+        for rank in range(LANES):
+            out[rank] = base + offsets[uint64(pattern) + uint64(rank)]
     else:
         for rank in range(count):
-            low = ~access.pattern + 2 * rank
-            out[rank] = access.base + (int64(offsets[low + 1]) << 32 | offsets[low] & 0xFFFFFFFF)
+            out[uint64(rank)] = base + offsets[uint64(pattern + rank)]
     return count

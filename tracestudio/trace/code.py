@@ -42,6 +42,7 @@ class Code:
     shared_variables: list[tuple[str, int, int]] = field(default_factory=list)  # name, offset, bytes
     static_shared_bytes: int = 0
     local_bytes: int = 0  # a thread's local variables in the kernel's own frame
+    parameters: dict[str, tuple[int, int]] = field(default_factory=dict)  # offset and bytes in `Launch.parameters`
 
     @cached_property
     def lines(self) -> NDArray[np.int32]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from tracestudio import loader
 from tracestudio.engine.binding import Bound, BoundAddress, Leaf, Operation
-from tracestudio.engine.codegen import loader
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.builder import Builder
 from tracestudio.engine.codegen.memory import Memory

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tracestudio.engine.codegen import loader
+from tracestudio import loader
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.builder import current
 from tracestudio.engine.codegen.value import Value, constant, maximum, minimum, pack, select, split, vector_of

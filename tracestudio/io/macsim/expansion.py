@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tracestudio.io.macsim.formats import ADDRESS_BIAS, ADDRESS_RECORDS, LINE_BYTES
 from tracestudio.io.macsim.templates import Role, Templates
-from tracestudio.jit import compiled, int64
+from tracestudio.jit import compiled, inlined, int64
 from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
 
@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     keeps_lanes: bool
 
 
-@compiled
+@inlined
 def _stops_block(run: Any, roles: NDArray[np.uint8], warps_per_block: int) -> bool:
     """Whether the warp waits for its whole block after this run. The last lanes' exit can bring that about, too."""
     threads = run.detail >> 8
@@ -59,7 +59,7 @@ def plan_endings(
     return padding
 
 
-@compiled
+@inlined
 def _place(addresses: NDArray[np.int64], count: int, access: Any, warp: int, local_bytes: int) -> None:
     """Turn the active lanes' addresses into MacSim's."""
     if access.space == Space.LOCAL:
@@ -74,7 +74,7 @@ def _place(addresses: NDArray[np.int64], count: int, access: Any, warp: int, loc
         addresses[rank] = max(addresses[rank] + ADDRESS_BIAS, LINE_BYTES)
 
 
-@compiled
+@inlined
 def _add_line(lines: Any, count: int, address: int) -> int:
     """Insert an address's line into a sorted list of distinct ones, and return the list's length."""
     line, place = address & -LINE_BYTES, count
@@ -101,7 +101,7 @@ def _merge_tile(accesses: Any, first: int, last: int, offsets: Any, addresses: A
     return end
 
 
-@compiled
+@inlined
 def _write_lanes(out: Any, words: Any, at: int, addresses: Any, mask: int) -> int:
     """PTX: the instruction holds lane 0's address, and the records after it hold the others."""
     first = (at + 1) * 9
@@ -120,7 +120,7 @@ def _write_lanes(out: Any, words: Any, at: int, addresses: Any, mask: int) -> in
     return at + 1 + ADDRESS_RECORDS
 
 
-@compiled
+@inlined
 def _write_lines(out: Any, at: int, addresses: Any, count: int) -> int:
     """NVBit: an instruction that touches several lines has a child record for each."""
     lines = 0

@@ -29,7 +29,7 @@ class Memory(Generator):
         self.scratch = requests.new_scratch()
 
     def consume(self, chunk: Chunk) -> None:
-        from tracestudio.plugins.models import standalone  # which imports LLVM
+        from tracestudio import standalone  # which imports LLVM
 
         if chunk.accesses.size:
             trace = np.ascontiguousarray(chunk.accesses), np.ascontiguousarray(chunk.offsets, np.int32)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tracestudio.plugins.checking import ordering, shadow
 from tracestudio.plugins.checking.notes import NOTE
-from tracestudio.plugins.checking.roles import roles_of
+from tracestudio.plugins.checking.provenance import read_only_loads
+from tracestudio.plugins.checking.roles import Role, roles_of
 from tracestudio.plugins.checking.state import CURSOR, FREE, State
 from tracestudio.plugins.checking.walk import CELLS_A_STEP, Need, walk
 from tracestudio.trace.chunk import Chunk
@@ -57,6 +58,8 @@ class Checker:
         expected = min(sum(region.size for region in launch.regions) * _SHADOW_PER_BYTE, self.most_cells)
         pool = np.empty(expected + 2 * CELLS_A_STEP, np.int64)
         pool[: shadow.PAGE_CELLS] = 0
+        flags = roles.flags.copy()
+        flags[read_only_loads(launch, roles.global_loads, roles.global_stores)] |= Role.READ_ONLY
         self.state = State(
             launch=_record(
                 ordering.LAUNCH,
@@ -72,7 +75,7 @@ class Checker:
             cursor=_record(CURSOR),
             usage=_record(shadow.USAGE, cells=shadow.PAGE_CELLS),
             touch=_record(shadow.TOUCH),
-            roles=roles.flags,
+            roles=flags,
             next_event=roles.next_event,
             sites=roles.sites,
             site_instructions=roles.site_instructions,

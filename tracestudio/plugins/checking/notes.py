@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined
 
 
 class Problem(IntEnum):
@@ -27,7 +27,7 @@ _SPREAD = 0x9E3779B97F4A7C15 - (1 << 64)
 _MOST_PROBES = 64
 
 
-@compiled
+@inlined
 def scatter(key: int, size: int) -> int:
     """A place in a hash table whose size is a power of two."""
     return key * _SPREAD >> 32 & size - 1

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined
 from tracestudio.plugins.checking.roles import Role
 from tracestudio.trace.columns import LANES
 
@@ -59,14 +59,14 @@ WARP = np.dtype(
 PUBLISHED = np.dtype([("until", "i4", (2, 3)), ("lanes", "u4")])
 
 
-@compiled
+@inlined
 def tick(launch: Any, block: Any) -> int:
     launch.out_of_time |= block.clock >= launch.last_time
     block.clock = min(block.clock + 1, launch.last_time)
     return block.clock
 
 
-@compiled
+@inlined
 def start_block(launch: Any, block: Any, number: int) -> None:
     block.number, block.live_warps, block.ended, block.clock = number, launch.warps_per_block, 0, launch.fence_clock
     block.settled, block.acquired, block.learnt = 0, 0, 0
@@ -78,7 +78,7 @@ def start_block(launch: Any, block: Any, number: int) -> None:
         block.arrivals[:], block.named = 0, 0
 
 
-@compiled
+@inlined
 def start_warp(warp: Any, alive: int) -> None:
     warp.alive, warp.met, warp.synced = alive, 0, 0
     if warp.used:
@@ -151,7 +151,7 @@ def acquire(block: Any, warp: Any, lane: int, time: int) -> None:
         block.learnt, block.clock = max(block.learnt, time), max(block.clock, time)
 
 
-@compiled
+@inlined
 def arrive(launch: Any, block: Any, warp: Any, place: int, barrier: int, counted: bool, role: int) -> None:
     """All of a warp's lanes have reached a block barrier. `counted`: the barrier is for a number of threads."""
     warp.synced = warp.met = now = tick(launch, block)
@@ -164,7 +164,7 @@ def arrive(launch: Any, block: Any, warp: Any, place: int, barrier: int, counted
         block.arrivals[barrier, place] = now
 
 
-@compiled
+@inlined
 def open_barriers(launch: Any, block: Any, warps: Any, first_warp: int, number: int) -> None:
     """Let the warps at a barrier go on. After an exit, `number` is -1, and the barrier is the one that all wait at."""
     everyone = -1 if launch.warps_per_block == MAX_WARPS else (1 << launch.warps_per_block) - 1
@@ -188,7 +188,7 @@ def open_barriers(launch: Any, block: Any, warps: Any, first_warp: int, number: 
         block.waiting[barrier], block.first_arrival[barrier, 0] = 0, 0
 
 
-@compiled
+@inlined
 def stamp_parts(launch: Any, stamp: int) -> tuple[int, int, int, int]:
     """The block, the warp's place, the lane and the time."""
     time = stamp >> launch.time_shift & (1 << launch.block_shift - launch.time_shift) - 1
@@ -196,7 +196,7 @@ def stamp_parts(launch: Any, stamp: int) -> tuple[int, int, int, int]:
     return stamp >> launch.block_shift, place, stamp >> launch.lane_shift & LANES - 1, time
 
 
-@compiled
+@inlined
 def ordered_in_block(launch: Any, block: Any, warp: Any, earlier: int, stamp: int, was_load: bool) -> bool:
     their_block, their_place, their_lane, time = stamp_parts(launch, earlier)
     _, place, lane, _ = stamp_parts(launch, stamp)

@@ -34,6 +34,7 @@ class Role(IntFlag):
     WAITS = 2048
     WHOLE_WARP = 4096  # which lane moves which element is not defined
     BULK = 8192  # the trace deals one lane's copy out to all lanes
+    READ_ONLY = 16384  # nothing in this launch writes to the global memory that it loads
 
 
 _BEFORE = Role.FENCE | Role.WARP_SYNC | Role.WARP_MEETING | Role.SIGNALS | Role.WAITS
@@ -46,6 +47,8 @@ class Roles:
     sites: NDArray[np.int64]  # an accessing instruction's rank among them
     site_instructions: NDArray[np.int64]
     cell_shifts: NDArray[np.int64]  # by space: log2 of the narrowest store, or -1 if nothing is stored there
+    global_loads: list[int]  # plain ones
+    global_stores: list[int]  # all instructions that may write to global memory
     publishes: bool
     has_calls: bool
 
@@ -114,12 +117,16 @@ def _store_bytes(each: StaticInstruction) -> int:
     return 4 if each.opcode in ("cp", "stmatrix", "mbarrier") else 0
 
 
+def _spaces(each: StaticInstruction) -> list[Space]:
+    names = {modifier.partition("::")[0].upper() for modifier in each.modifiers}
+    return [space for space in Space if space.name in names] or [Space.GLOBAL, Space.SHARED]
+
+
 def _cell_shifts(code: Code) -> NDArray[np.int64]:
     narrowest: dict[Space, int] = {}
     for each in code.instructions:
         if size := _store_bytes(each):
-            names = {modifier.partition("::")[0].upper() for modifier in each.modifiers}
-            for space in [space for space in Space if space.name in names] or (Space.GLOBAL, Space.SHARED):
+            for space in _spaces(each):
                 narrowest[space] = min(size, narrowest.get(space, _WIDEST_CELL))
     narrowest.setdefault(Space.SHARED, 4)  # reading it is a fault all the more
     return np.array([narrowest.get(space, 0).bit_length() - 1 for space in (Space.GLOBAL, Space.SHARED)])
@@ -137,6 +144,16 @@ def roles_of(code: Code) -> Roles:
         np.where(accessing, np.cumsum(accessing) - 1, -1),
         np.flatnonzero(accessing),
         _cell_shifts(code),
+        global_loads=[
+            index
+            for index, each in enumerate(code.instructions)
+            if each.opcode in ("ld", "ldu") and Space.GLOBAL in _spaces(each) and not flags[index]
+        ],
+        global_stores=[
+            index
+            for index, each in enumerate(code.instructions)
+            if _store_bytes(each) and Space.GLOBAL in _spaces(each)
+        ],
         publishes=bool((flags & Role.FENCE).any()),
         has_calls=any(each.opcode == "call" and "vprintf" not in each.text for each in code.instructions),
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled, int64
+from tracestudio.jit import compiled, inlined, int64
 from tracestudio.plugins.checking.notes import Problem, scatter
 from tracestudio.plugins.checking.ordering import ordered_in_block
 from tracestudio.trace.columns import FULL_MASK, LANES
@@ -28,7 +28,7 @@ TOUCH = np.dtype([(name, "i8") for name in (*_ACCESS, "suspects")])
 SUSPECT = np.dtype([(name, "i8") for name in ("problem", "earlier", "stamp", "rank")])
 
 
-@compiled
+@inlined
 def find_page(pages: Any, usage: Any, number: int) -> int:
     row = scatter(number, len(pages))
     while pages[row].key != number + 1:
@@ -47,7 +47,7 @@ def rehash(pages: Any, larger: Any, usage: Any) -> None:
             larger[find_page(larger, usage, page.key - 1)] = page
 
 
-@compiled
+@inlined
 def _new_plane(pool: Any, usage: Any) -> int:
     start = usage.cells
     usage.cells += PAGE_CELLS
@@ -55,7 +55,7 @@ def _new_plane(pool: Any, usage: Any) -> int:
     return start
 
 
-@compiled
+@inlined
 def forget(pool: Any, pages: Any, usage: Any, first_cell: int, count: int) -> None:
     """Clear cells from the start of a page on."""
     for done in range(0, count, PAGE_CELLS):
@@ -65,20 +65,20 @@ def forget(pool: Any, pages: Any, usage: Any, first_cell: int, count: int) -> No
                 pool[plane : plane + min(PAGE_CELLS, count - done)] = 0
 
 
-@compiled
+@inlined
 def _unsettled(earlier: int, origin: int, settled: int) -> Any:
     """Whether there is an earlier access, and no barrier of the whole block has followed it."""
     return (earlier != 0) & (np.uint64(earlier - origin) >= np.uint64(settled))
 
 
-@compiled
+@inlined
 def _suspect(suspects: Any, touch: Any, problem: int, earlier: int, stamp: int, rank: int) -> None:
     row = suspects[min(touch.suspects, len(suspects) - 1)]
     row.problem, row.earlier, row.stamp, row.rank = problem, earlier, stamp, rank
     touch.suspects += 1
 
 
-@compiled
+@inlined
 def _far_reader(launch: Any, origin: int, settled: int, far: int, reader: int, stamp: int) -> int:
     """Of the readers that `stamp` does not follow, keep one of another block, else one of another warp."""
     displaced = _unsettled(reader, origin, settled) & ((reader ^ stamp) & launch.thread_bits != 0)
@@ -86,7 +86,7 @@ def _far_reader(launch: Any, origin: int, settled: int, far: int, reader: int, s
     return reader if displaced & (~worth_keeping | ((reader ^ stamp) >> launch.block_shift != 0)) else far
 
 
-@compiled
+@inlined
 def _is_row(touch: Any, addresses: Any) -> bool:
     """Whether all lanes take one cell each, side by side in one page."""
     first, differs = addresses[0], 0
@@ -96,7 +96,7 @@ def _is_row(touch: Any, addresses: Any) -> bool:
     return differs == 0 and fits and touch.mask == FULL_MASK and touch.size == 1 << touch.shift
 
 
-@compiled
+@inlined
 def _open_page(pool: Any, usage: Any, page: Any, touch: Any) -> None:
     if touch.is_load and not page.readers:
         page.readers = _new_plane(pool, usage)
@@ -106,15 +106,15 @@ def _open_page(pool: Any, usage: Any, page: Any, touch: Any) -> None:
         page.values = _new_plane(pool, usage)
 
 
-@compiled
+@inlined
 def _value(values: Any, start: int, size: int) -> int:
     value = 0
-    for byte in range(np.uint64(start), np.uint64(start + size)):
+    for byte in range(np.uint64(start), np.uint64(start) + np.uint64(size)):
         value = value << 8 | values[byte]
     return value
 
 
-@compiled
+@inlined
 def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: Any, values: Any) -> bool:
     """The commonest access, in loops that the compiler vectorises. If anything is in doubt, do nothing and say so."""
     origin, settled = block.number << launch.block_shift, block.settled << launch.time_shift
@@ -131,12 +131,17 @@ def _touch_row(launch: Any, block: Any, touch: Any, page: Any, at: int, pool: An
     plane = writers if stores else readers
     for lane in range(np.uint64(LANES)):
         pool[plane + lane] = stamp + int64(lane) * lane_step
-    for rank in range(LANES if touch.values >= 0 else 0):
-        pool[page.values + at + rank] = _value(values, touch.values + rank * touch.size, touch.size)
+    start, size, plane = touch.values, touch.size, np.uint64(page.values + at)
+    if start >= 0 and size == 4:  # with a constant size, each value is one load
+        for rank in range(LANES):
+            pool[plane + np.uint64(rank)] = _value(values, start + 4 * rank, 4)
+    elif start >= 0:
+        for rank in range(LANES):
+            pool[plane + np.uint64(rank)] = _value(values, start + size * rank, size)
     return True
 
 
-@compiled
+@inlined
 def touch_cells(
     launch: Any,
     block: Any,

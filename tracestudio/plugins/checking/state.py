@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined
 from tracestudio.plugins.checking.ordering import start_block, start_warp
 from tracestudio.plugins.checking.shadow import forget
 from tracestudio.trace.columns import FULL_MASK, RANK_SHIFT, Space
@@ -39,12 +39,12 @@ class State(NamedTuple):
     notes: Any
 
 
-@compiled
+@inlined
 def shared_base(slot: int) -> int:
     return _SHARED_BASE + (slot << _SLOT_SHIFT)
 
 
-@compiled
+@inlined
 def slot_of(state: State, number: int) -> int:
     """A block's slot, which it gets now if it is new; -1 if none is free."""
     launch, slot = state.launch[0], -1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracestudio.jit import compiled, int64
+from tracestudio.jit import compiled, inlined, int64
 from tracestudio.plugins.checking.notes import Problem, note, scatter
 from tracestudio.plugins.checking.ordering import (
     acquire,
@@ -22,7 +22,7 @@ from tracestudio.plugins.checking.ordering import (
 from tracestudio.plugins.checking.roles import Role
 from tracestudio.plugins.checking.shadow import PAGE_CELLS, PAGE_SHIFT, PLANES, find_page, touch_cells
 from tracestudio.plugins.checking.state import FREE, State, place_in_cluster, shared_base, slot_of
-from tracestudio.trace.chunk import active_addresses
+from tracestudio.trace.chunk import active_addresses, count_bits
 from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
 
 # Numba takes no flag enumerations.
@@ -31,6 +31,7 @@ _FENCE, _BLOCK_SCOPE, _SIGNALS, _WAITS = int(Role.FENCE), int(Role.BLOCK_SCOPE),
 _WARP_SYNC, _WARP_MEETING, _WHOLE_WARP = int(Role.WARP_SYNC), int(Role.WARP_MEETING), int(Role.WHOLE_WARP)
 _ALIGNED, _BULK, _STRAY = int(Role.ALIGNED), int(Role.BULK), int(RunFlag.STRAY_LANES)
 _ARRIVED, _OPENED, _ENDED = int(RunFlag.WARP_ARRIVED), int(RunFlag.BARRIER_OPENED), int(RunFlag.WARP_ENDED)
+_READ_ONLY = int(Role.READ_ONLY)
 CELLS_A_STEP = 2 * LANES * PLANES * PAGE_CELLS  # the most that one access can take from the pool
 
 
@@ -43,7 +44,7 @@ class Need(IntEnum):
     PAGES = 3
 
 
-@compiled
+@inlined
 def _thread(run: Any, lanes: int) -> int:
     """The first of a run's `lanes`."""
     lane = 0
@@ -52,7 +53,7 @@ def _thread(run: Any, lanes: int) -> int:
     return int64(run.warp) * LANES + lane
 
 
-@compiled
+@inlined
 def _check_local(written: Any, notes: Any, run: Any, access: Any, addresses: Any) -> None:
     """A load is at fault if its thread has written none of its bytes."""
     rank = 0
@@ -118,7 +119,7 @@ def _judge(state: State, block: Any, warp: Any, run: Any, access: Any, offsets: 
         note(state.notes, suspect.problem, int64(access.space), case)
 
 
-@compiled
+@inlined
 def _check_collective(notes: Any, block: Any, run: Any, role: int) -> None:
     last = int64(run.first) + run.length - 1
     if run.flags & _STRAY:
@@ -153,7 +154,7 @@ def _safe_from_stores(runs: Any, accesses: Any, per_block: int) -> Any:
     return safe
 
 
-@compiled
+@inlined
 def _reads_only_settled(
     launch: Any, block: Any, usage: Any, access: Any, addresses: Any, count: int, pool: Any, pages: Any, shift: int
 ) -> bool:
@@ -198,6 +199,10 @@ def walk(state: State, runs: Any, accesses: Any, offsets: Any, values: Any, valu
             while event < min(end, access.instruction + (role & _SIGNALS == 0)):
                 _synchronise(launch, block, warp, run, event, roles[event], published, left)
                 cursor.instruction, event = event + 1, next_event[event + 1]
+            if role & _READ_ONLY and space == Space.GLOBAL:
+                cursor.access += 1
+                cursor.value += count_bits(int64(access.mask)) * access.size * (values_of >> kind & 1)
+                continue
             if usage.cells + CELLS_A_STEP > len(pool):
                 return Need.POOL.value
             if 2 * (usage.pages + launch.pages_a_step) > len(pages):

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined, int64, uint64
 from tracestudio.options import option
-from tracestudio.plugins.models.requests import ADDRESSES, BANKS, gather, new_scratch, signed, transactions, unsigned
+from tracestudio.plugins.models.requests import ADDRESSES, BANKS, gather, new_scratch, transactions
 from tracestudio.plugins.models.tables import percent
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.code import Code
@@ -71,12 +71,12 @@ class CacheOptions:
     warm: bool = option(False, "Keep L2 between launches", help="Else each launch starts cold, as under Nsight Compute")
 
 
-@compiled
+@inlined
 def _touch(cache: NDArray[np.int64], first_set: int, sets: int, line: int, hashed: int) -> tuple[int, int]:
     """Make a line the first of its set. Return the set, and the line that it displaced or 0."""
-    turn = signed(unsigned(line) // unsigned(sets))
+    turn = int64(uint64(line) // uint64(sets))
     within = line - turn * sets + ((turn * _SCRAMBLE >> 24 & 0xFFFFFFFF) * sets >> 32) * hashed
-    chosen, carried = unsigned(first_set + within - sets * (within >= sets)), line + 1 << _TAG_SHIFT
+    chosen, carried = uint64(first_set + within - sets * (within >= sets)), line + 1 << _TAG_SHIFT
     for way in range(cache.shape[1]):
         carried, cache[chosen, way] = cache[chosen, way], carried
         if carried >> _TAG_SHIFT == line + 1:
@@ -85,12 +85,12 @@ def _touch(cache: NDArray[np.int64], first_set: int, sets: int, line: int, hashe
     return chosen, carried
 
 
-@compiled
+@inlined
 def _bits(sectors: int) -> int:
     return (0x4332322132212110 >> 4 * (sectors & 15) & 15) + (0x4332322132212110 >> 4 * (sectors >> 4 & 15) & 15)
 
 
-@compiled
+@inlined
 def _split_into_pieces(access: Any, lanes: int, scratch: NDArray[np.int64]) -> int:
     """Replace a gathered request's addresses by those of its sectors or, in local memory, its interleaved words."""
     step, lane = 4 if access.space == _LOCAL else 32, -1
@@ -106,7 +106,7 @@ def _split_into_pieces(access: Any, lanes: int, scratch: NDArray[np.int64]) -> i
     return pieces * lanes
 
 
-@compiled
+@inlined
 def _find_lines(count: int, origin: int, setup: Any, scratch: Any, lines: Any, entry: int, seen: Any) -> int:
     """List the lines of `count` addresses in `lines[entry]`, counted from `origin`, with their sectors in the low byte.
 
@@ -128,7 +128,7 @@ def _find_lines(count: int, origin: int, setup: Any, scratch: Any, lines: Any, e
     return found
 
 
-@compiled
+@inlined
 def _fullest_bank(scratch: NDArray[np.int64], lanes: int, size: int, loads: NDArray[np.int64]) -> int:
     """L1's data lie in banks as shared memory's do. A word counts again only after another word of its bank."""
     most, used = 1, 0
@@ -140,7 +140,7 @@ def _fullest_bank(scratch: NDArray[np.int64], lanes: int, size: int, loads: NDAr
     return most
 
 
-@compiled
+@inlined
 def _most_repeats(scratch: NDArray[np.int64], lanes: int) -> int:
     most = 1
     for rank in range(lanes):
@@ -174,11 +174,11 @@ def _simulate(
         access, outcome = accesses[row], outcomes[row]
         space, kind = access.space, access.kind
         cached = space != _SHARED and space != _CONST
-        site = unsigned(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
+        site = uint64(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
         shape = shapes[site]
         origin = (access.base >> 2 << 7 if space == _LOCAL else access.base) >> line_shift
         alignment = access.base & ((1 << line_shift) - 1 if cached else 3)
-        key = signed(access.pattern) << 16 | signed(space) << 12 | signed(kind) << 10 | alignment
+        key = int64(access.pattern) << 16 | int64(space) << 12 | int64(kind) << 10 | alignment
         if key != shape.key or access.mask != shape.mask:
             lanes = gather(access, offsets, scratch)
             shape.key, shape.mask = key, access.mask
@@ -198,7 +198,7 @@ def _simulate(
         if not cached:
             continue
         if runs[access.run].warp != warp:
-            warp = signed(runs[access.run].warp)
+            warp = int64(runs[access.run].warp)
             first_set = warp // setup.warps_per_block % sms * l1_sets
             stack = _LOCAL_MEMORY + warp % setup.resident_warps * 0x100C80 >> line_shift
         origin += stack if space == _LOCAL else 0

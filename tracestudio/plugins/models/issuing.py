@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import inlined, int64, uint64
 from tracestudio.plugins.models import profile as column
 from tracestudio.plugins.models.profile import STALLS
 from tracestudio.plugins.models.program import COPIES, COPY_GROUPS
-from tracestudio.plugins.models.requests import signed, unsigned
 from tracestudio.trace.columns import AccessKind, RunFlag, Space
 from tracestudio.trace.launch import Launch
 
@@ -78,7 +77,7 @@ def constants_of(launch: Launch) -> Constants:
     )
 
 
-@compiled
+@inlined
 def book_access(access: Any, outcome: Any, step: Any, warp: Any, constants: Constants, sums: Any) -> None:
     """Book an access's demands, and give its instruction the latency that it has this time."""
     on_chip = access.space == _SHARED or access.space == _CONST
@@ -105,7 +104,7 @@ def book_access(access: Any, outcome: Any, step: Any, warp: Any, constants: Cons
         step.busy = outcome.wavefronts
 
 
-@compiled
+@inlined
 def issue_run(
     head: Any,
     instructions: Any,
@@ -122,7 +121,7 @@ def issue_run(
     """If there are `issues`, instruction `pc` fills in the row `pc + issues_shift`."""
     now, issuing, busy_unit = warp.time, 0, len(instructions)
     for position in range(head.order_start, head.order_start + head.order_length):
-        pc = unsigned(order[unsigned(position)])
+        pc = uint64(order[uint64(position)])
         step = instructions[pc]
         latest = max(max(ready[place, step.read0], ready[place, step.read1]), ready[place, step.read2])
         if step.unusual:
@@ -141,13 +140,13 @@ def issue_run(
                 sums.of[STALLS + reason] += wait
                 now += wait
             ready[place, step.unit] = now + step.busy << _CAUSE_BITS | busy_unit
-            latest = now + step.latency << _CAUSE_BITS | signed(pc)
+            latest = now + step.latency << _CAUSE_BITS | int64(pc)
         ready[place, step.write] = latest
         if step.unusual:
             for listed in range(step.listed_writes):
                 ready[place, lists[step.list_start + step.listed_reads + listed]] = latest
         if len(issues):
-            issue = issues[signed(pc) + issues_shift]
+            issue = issues[int64(pc) + issues_shift]
             issue.cycle, issue.stall, warp.last_issue = now, now - warp.last_issue, now + step.slots
             issue.reason = warp.held_by if issue.stall > 2 * wait else reason
         now += step.slots
@@ -156,7 +155,7 @@ def issue_run(
     sums.of[STALLS + column.ISSUING] += issuing
 
 
-@compiled
+@inlined
 def follow_branch(run: Any, branch: Any, warp: Any, guard: int, constants: Constants, sums: Any) -> int:
     """Hold a warp up after a branch, whose predicate's register holds `guard`. Return the cycles."""
     splits = run.flags & _SPLIT != 0

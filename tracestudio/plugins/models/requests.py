@@ -5,19 +5,14 @@ These loops are compiled at a user's very first run, so they keep to scalars and
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
-from tracestudio.trace.chunk import active_addresses
+from tracestudio.jit import compiled, inlined, int64
+from tracestudio.trace.chunk import active_addresses, count_bits
 from tracestudio.trace.columns import LANES, AccessKind, Space
-
-# Casts for compiled loops. An unsigned index spares Numba its test for negative ones.
-signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 SECTOR_BYTES = 32
 BANKS = 32
@@ -41,25 +36,13 @@ def new_scratch() -> NDArray[np.int64]:
     return np.zeros((5, _SET_SLOTS + 1), np.int64)
 
 
-@compiled
-def count_bits(mask: int) -> int:
-    mask -= mask >> 1 & 0x55555555
-    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
-    return (mask + (mask >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
-
-
-@compiled
+@inlined
 def gather(access: Any, offsets: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
     """Put the active lanes' addresses in the scratch array's row `ADDRESSES`, and return their number."""
-    if access.pattern < 0:
-        return active_addresses(access, offsets, scratch[ADDRESSES])
-    lanes, base, pattern = count_bits(signed(access.mask)), access.base, access.pattern
-    for rank in range(lanes):  # the usual case without the call, which costs a third of the time on scattered accesses
-        scratch[ADDRESSES, rank] = base + offsets[unsigned(pattern + rank)]
-    return lanes
+    return active_addresses(access, offsets, scratch[ADDRESSES])
 
 
-@compiled
+@inlined
 def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedupe: bool) -> tuple[int, int]:
     """Among addresses `first` to `end`, the distinct units of `1 << shift` bytes, and the most of them in one bank."""
     stamp = scratch[_STAMPS, _SET_SLOTS] + 1  # older stamps mark the empty slots of a hash set
@@ -74,7 +57,7 @@ def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedu
             slot = unit * 0x9E3779B97F4A7C1 >> 40 & _SET_SLOTS - 1
             while (scratch[_STAMPS, slot] == stamp) & (scratch[_KEYS, slot] != unit):
                 slot = slot + 1 & _SET_SLOTS - 1
-            new = signed(scratch[_STAMPS, slot] != stamp)
+            new = int64(scratch[_STAMPS, slot] != stamp)
             scratch[_STAMPS, slot], scratch[_KEYS, slot] = stamp, unit
         count += new
         bank = unit & banks - 1 & BANKS - 1
@@ -84,12 +67,12 @@ def _distinct(scratch: NDArray[np.int64], first: int, end: int, shift: int, dedu
     return count, fullest
 
 
-@compiled
+@inlined
 def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[int, int]:
     """A gathered request's transactions, and how many would do if its data lay side by side."""
-    size, mask, space = signed(access.size), signed(access.mask), access.space
+    size, mask, space = int64(access.size), int64(access.mask), access.space
     # Typed values, since Numba would compile `_distinct` again for each literal.
-    start, shift, sector_shift, always = signed(0), signed(0), signed(5), lanes > 0
+    start, shift, sector_shift, always = int64(0), int64(0), int64(5), lanes > 0
     while 1 << shift < size:
         shift += 1
     if space == _SHARED:
@@ -105,7 +88,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
                     if mask >> lane & mask >> other & 1 and scratch[_BY_LANE, lane] != scratch[_BY_LANE, other]:
                         pairs &= ~partner
             group *= 2 if pairs else 1
-        cost = ideal = end = signed(0)
+        cost = ideal = end = int64(0)
         while mask:
             first, end = end, end + count_bits(mask & (1 << group) - 1)
             cost += _distinct(scratch, first, end, shift if shift > 2 else 2, access.kind != _ATOMIC)[1]
@@ -118,7 +101,7 @@ def transactions(access: Any, lanes: int, scratch: NDArray[np.int64]) -> tuple[i
                 scratch[ADDRESSES, rank] = (scratch[ADDRESSES, rank] >> 2) * 128 + 4 * lane
                 rank += 1
         return _distinct(scratch, start, lanes, sector_shift, always)[0] * words, (lanes + 7) // 8 * words
-    elements, sectors, ascending = signed(1), signed(1), True
+    elements, sectors, ascending = int64(1), int64(1), True
     for rank in range(1, lanes):
         address, previous = scratch[ADDRESSES, rank], scratch[ADDRESSES, rank - 1]
         ascending &= address >= previous
@@ -143,7 +126,7 @@ def count_requests(
         access, lanes_key = accesses[row], scratch[_KEYS, _SET_SLOTS] | accesses[row].mask
         site = sites[access.instruction, access.space, access.kind]
         base = access.base
-        key = signed(access.pattern) << 5 | base & (3 if access.space == _SHARED else SECTOR_BYTES - 1)
+        key = int64(access.pattern) << 5 | base & (3 if access.space == _SHARED else SECTOR_BYTES - 1)
         if key != site.key or lanes_key != site.mask:
             site.key, site.mask, site.lanes = key, lanes_key, gather(access, offsets, scratch)
             stride = scratch[ADDRESSES, 1] - scratch[ADDRESSES, 0]

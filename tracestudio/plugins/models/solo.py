@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined, int64, uint64
 from tracestudio.plugins.models import profile as column
 from tracestudio.plugins.models.issuing import ISSUE, Constants, book_access, constants_of, follow_branch, issue_run
 from tracestudio.plugins.models.profile import COLUMNS, STALLS
 from tracestudio.plugins.models.program import Program
-from tracestudio.plugins.models.requests import count_bits, signed, unsigned
-from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.chunk import Chunk, count_bits
 from tracestudio.trace.columns import RunFlag
 from tracestudio.trace.launch import Launch
 
@@ -46,7 +45,7 @@ WARP = np.dtype(
 FINISHED = np.dtype([(name, "i8") for name in ("number", "shift", "end", "first_segment", "segments")])
 
 
-@compiled
+@inlined
 def _segment(block: Any, segments: NDArray[np.float64], slot: int, time: int) -> int:
     """The block's segment that holds `time`. Segments merge in pairs when it lies beyond the last."""
     count = segments.shape[1]
@@ -59,14 +58,14 @@ def _segment(block: Any, segments: NDArray[np.float64], slot: int, time: int) ->
     return time >> block.shift
 
 
-@compiled
+@inlined
 def _spread(block: Any, segments: NDArray[np.float64], slot: int, target: int, start: int, end: int) -> None:
     last = _segment(block, segments, slot, end)
     for index in range(start >> block.shift, last + 1):
         segments[slot, index, target] += max(min(end, index + 1 << block.shift) - max(start, index << block.shift), 0)
 
 
-@compiled
+@inlined
 def _find_block(number: int, blocks: Any, warps: Any, segments: NDArray[np.float64], constants: Constants) -> int:
     """A block's slot among the open ones, which it gets now if it has none. -1 if all are taken."""
     slot, size = -1, constants.warps_per_block
@@ -88,7 +87,7 @@ def _find_block(number: int, blocks: Any, warps: Any, segments: NDArray[np.float
     return slot
 
 
-@compiled
+@inlined
 def _open_barrier(
     run: Any, now: int, slot: int, block: Any, warps: Any, segments: Any, constants: Constants, stalls: Any
 ) -> None:
@@ -102,7 +101,7 @@ def _open_barrier(
             if waiter.time >> block.shift == end >> block.shift < segments.shape[1]:
                 segments[slot, end >> block.shift, STALLS + column.ON_BARRIER] += end - waiter.time
             else:
-                _spread(block, segments, slot, signed(STALLS + column.ON_BARRIER), waiter.time, end)
+                _spread(block, segments, slot, int64(STALLS + column.ON_BARRIER), waiter.time, end)
             stalls[waiter.barrier_instruction] += end - waiter.time
             waiter.time, waiter.barrier = end, -1
 
@@ -134,7 +133,7 @@ def _walk(
     as_records = segments.reshape(-1).view(_SEGMENT)  # unlike slices, records need no counting of references
     while index < len(runs):
         run = runs[index]
-        first, length = signed(run.first), signed(run.length)
+        first, length = int64(run.first), int64(run.length)
         head, tail = instructions[first], instructions[first + length - 1]
         if head.order_length != length:
             status = _NEEDS_ORDER
@@ -148,7 +147,7 @@ def _walk(
                 status = _NEEDS_SLOT
                 break
             first_warp = blocks[slot].number * size
-        place = unsigned(slot * size + run.warp - first_warp)
+        place = uint64(slot * size + run.warp - first_warp)
         block, warp = blocks[slot], warps[place]
         if not warp.started:
             warp.started, warp.missed_at, warp.last_issue, warp.held_by = 1, -1, 0, column.ON_START
@@ -171,7 +170,7 @@ def _walk(
         for each in range(column.L1 + 1):
             sums.of[each] += demands_before[first + length, each] - demands_before[first, each]
         sums.of[column.INSTRUCTIONS] += length
-        sums.of[column.LANE_COUNT] += length * count_bits(signed(run.mask))
+        sums.of[column.LANE_COUNT] += length * count_bits(int64(run.mask))
         index, issued = index + 1, issued + length
 
         if run.flags & _ARRIVED:
@@ -209,7 +208,7 @@ def _finish(
     for place in range(size):
         finished_warps[done, place] = time = warps[slot * size + place].time
         block.end = max(block.end, time + 1)
-        _spread(block, segments, slot, signed(column.WARP_CYCLES), signed(0), time)
+        _spread(block, segments, slot, int64(column.WARP_CYCLES), int64(0), time)
     block.live_warps, count = 0, _segment(block, segments, slot, block.end - 1) + 1
     record.number, record.shift, record.end = block.number, block.shift, block.end
     record.first_segment, record.segments = done_segments, count

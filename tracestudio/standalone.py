@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from numpy.typing import NDArray
 
-from tracestudio.engine.codegen import loader
+from tracestudio import loader
 
 _ENTRY = "standalone"
 # Numba calls this when it frees an array, which never happens to arrays that it did not make.
