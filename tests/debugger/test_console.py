@@ -228,3 +228,13 @@ def test_no_far_block_is_missed_however_the_pace_changes(tmp_path, heavy_blocks,
         seen.append((int(prompt.value("blockIdx.x")), int(prompt.value("*p"))))
         prompt("continue")
     assert seen == [(block, 9 * (block + 1) + 990 * heavy_blocks) for block in blocks]
+
+
+def test_a_kernels_name_stops_once_a_launch_and_an_atomic_has_its_callers_line(tmp_path):
+    (source := tmp_path / "k.cu").write_text("__global__ void k(int *p) {\n    atomicAdd(p, 1);\n}\n")
+    launch = KernelLaunch("k", (2, 1, 1), (64, 1, 1), 0, [parse_value("int32[1]")], repeat=2)
+    prompt = Prompt(LaunchFile(source, [launch]))
+    prompt("break k", "run", "continue")
+    assert prompt.value("**(@global int * const @parameter *) 0") == "128"
+    assert "Written at k.cu:2" in prompt("watch *p", "continue")
+    assert "at k.cu:2," in prompt("who-wrote *p")

@@ -15,6 +15,7 @@ from tracestudio.debugger.symbols import Symbols, remembered
 from tracestudio.ptx.model import Module
 from tracestudio.trace.columns import AccessKind
 
+_FIRST_THREAD = "(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x | threadIdx.y | threadIdx.z) == 0"
 _LINE_USES = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 
 
@@ -52,6 +53,12 @@ class Point:
 class Breakpoint(Point):
     spot: Spot = Spot()
     logged: tuple[str, ...] = ()  # a tracepoint's expressions; it does not stop
+
+    def test(self, symbols: Symbols) -> str:
+        """The condition. A kernel's name without one stops once a launch, as on a GPU, where warps start together."""
+        if self.condition or self.logged or not self.spot.function:
+            return self.condition
+        return _FIRST_THREAD if names_function(self.spot.function, symbols.code.kernel) else ""
 
     @property
     def title(self) -> str:

@@ -16,7 +16,7 @@ from tracestudio.debugger.evaluation import Item
 from tracestudio.debugger.events import Event, RegisterPlace
 from tracestudio.debugger.inspection import Inspector
 from tracestudio.debugger.probes import ALWAYS, thread_probe
-from tracestudio.debugger.symbols import Symbols
+from tracestudio.debugger.symbols import Activation, Symbols
 from tracestudio.debugger.timeline import GOING_ON, Table, Timeline
 from tracestudio.engine.layout import Control, Status
 from tracestudio.engine.threads import WarpView, resident_warps
@@ -73,7 +73,7 @@ class Driver:
     def lanes_for(self, point: Breakpoint, warp: WarpView) -> tuple[list[int], list[str]]:
         """The lanes that a breakpoint stops, and an error in its condition, which stops all."""
         try:
-            return tracepoints.matching_lanes(self.symbols, warp, point.condition), []
+            return tracepoints.matching_lanes(self.symbols, warp, point.test(self.symbols)), []
         except DebugError as problem:
             lanes = tracepoints.matching_lanes(self.symbols, warp, "")
             return lanes, [f"Error in testing condition for breakpoint {point.number}:", str(problem)]
@@ -195,6 +195,7 @@ class Driver:
         timeline.seek(timeline.before(event.position, event.warp, event.pc))
         old = point.last_value if isinstance(point.place, RegisterPlace) else self.watched_value(event, point)
         data = self._watched_bytes(event, point)
+        place = formatting.place_of(self.users_activation(event), self.symbols.module.name)
         timeline.seek(timeline.before(event.position + 1)._replace(acts=timeline.now.acts))
         new = point.last_value = self.watched_value(event, point)
         changed = old != new or data != self._watched_bytes(event, point)
@@ -207,11 +208,20 @@ class Driver:
                 return None
         except DebugError as problem:
             details += [f"Error in testing condition for watchpoint {point.number}:", str(problem)]
-        place = formatting.place_of(self.symbols.chains[event.pc][0], self.symbols.module.name)
         details.append(
             f"{'Written' if changed else 'Accessed'} at {place}: {self.launch.code.instructions[event.pc].text}"
         )
         return Stop("watchpoint", Thread(event.warp, event.lane), point, details) if _counts(point) else None
+
+    def users_activation(self, event: Event) -> Activation:
+        """Where an event is in the user's source. Under -G, atomicAdd and its like are calls of their own."""
+        own, origin = self.symbols.chains[event.pc][0], self.timeline.now
+        if self.symbols.stoppable[event.pc] or not self.symbols.stoppable.any():
+            return own
+        self.timeline.seek(self.timeline.before(event.position, event.warp, event.pc))
+        stack = self.backtrace(Thread(event.warp, event.lane))
+        self.timeline.seek(origin)
+        return next((frame.activation for frame in stack if self.symbols.stoppable[frame.pc]), own)
 
     def _watched_bytes(self, event: Event, point: Watchpoint) -> bytes:
         if point.place is None or isinstance(point.place, RegisterPlace):

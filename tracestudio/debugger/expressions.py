@@ -174,9 +174,9 @@ class _Parser:
             type = datatypes.NAMED["unsigned " * ("unsigned" in words) + width]
         while type and self.accept("*"):
             type, space = datatypes.pointer_to(type, space), "generic"
-            if self.next[:1] == "@" and self.next[1:]:  # as in `int * @shared *`
-                space = self.take()[1:]
-            self.accept("const")
+            while self.next in _IGNORED_WORDS or (self.next[:1] == "@" and self.next[1:]):
+                if (word := self.take())[0] == "@":  # as in `int * const @shared *`
+                    space = word[1:]
         return type
 
 

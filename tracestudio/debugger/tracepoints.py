@@ -35,7 +35,7 @@ def by_instruction(points: Sequence[Breakpoint], symbols: Symbols) -> dict[int, 
 
 
 def probes_for(points: dict[int, list[Breakpoint]], symbols: Symbols) -> dict[int, int]:
-    return {pc: condition_probe(symbols, pc, tuple(each.condition for each in here)) for pc, here in points.items()}
+    return {pc: condition_probe(symbols, pc, tuple(each.test(symbols) for each in here)) for pc, here in points.items()}
 
 
 def matching_lanes(symbols: Symbols, warp: WarpView, condition: str) -> list[int]:

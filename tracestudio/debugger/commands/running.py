@@ -14,6 +14,7 @@ from tracestudio.debugger.commands import COMMANDS, command, table, whole_number
 from tracestudio.debugger.commands.breaking import spot_of
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.io.text import read_text
+from tracestudio.trace.wording import counted
 
 if TYPE_CHECKING:
     from tracestudio.debugger.console import Console
@@ -123,9 +124,10 @@ def who_wrote(console: Console, text: str) -> None:
     if event is None:
         return console.say(f"Nothing in this launch has written {text}.")
     block, thread = map(formatting.coordinates, driver.launch.locate(event.warp, event.lane))
-    activation, ago = driver.symbols.chains[event.pc][0], driver.timeline.position - event.position
+    activation, ago = driver.users_activation(event), driver.timeline.position - event.position
     place = formatting.place_of(activation, driver.launch.code.module)
-    console.say(f"{text} was last written by block {block}, thread {thread} at {place}, {ago:,} warp instructions ago.")
+    when = counted(ago, "warp instruction")
+    console.say(f"{text} was last written by block {block}, thread {thread} at {place}, {when} ago.")
     console.say(f"{activation.line}\t{driver.symbols.source_line(activation.file, activation.line) or ''}")
     return console.say(
         f"   {event.pc:#06x} {driver.symbols.label(event.pc)}:\t{driver.launch.code.instructions[event.pc].text}"
