@@ -69,7 +69,8 @@ def main():
             (bundle / name).write_text(text)
             (bundle / name).chmod(0o755)
         use(bundle / "tracestudio", python, Path(scratch))
-    print(f"Built and tried {shutil.make_archive(bundle, 'gztar', bundle.parent, bundle.name)}")
+    subprocess.run(["tar", "-czf", f"{bundle}.tar.gz", "-C", bundle.parent, bundle.name], check=True)
+    print(f"Built and tried {bundle}.tar.gz")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import pytest
 import tracestudio
 from tracestudio.api.buffers import make_array
 from tracestudio.api.examples import FOLDER, NAMES, find_example
+from tracestudio.api.jobs import run_job
+from tracestudio.io.launch_file import KernelLaunch, LaunchFile
 from tracestudio.io.launch_values import Buffer, parse_value
 
 SOURCE = """
@@ -143,3 +145,19 @@ def test_the_examples_with_output_and_bugs():
     assert "Odd thread 3 of block 1 has the square root 1.732\n" in example("printf")[0].stdout
     fault = example("out_of_bounds")[0].fault
     assert (fault.kind, fault.line, fault.block, fault.thread) == ("out-of-bounds", 5, (3, 0, 0), (231, 0, 0))
+
+
+def test_a_structs_numbers_take_the_types_of_its_fields(tmp_path):
+    (source := tmp_path / "k.cu").write_text(
+        "typedef struct { float a, *p, b; // c\n unsigned char c; double d; } S;\n"
+        "struct Opaque { float x; __device__ float get() { return x; } };\n"
+        "__global__ void k(double *out, S s, float2 v, Opaque o) { *out = s.a + s.b + s.c + s.d + v.y + o.get(); }"
+    )
+
+    def run(opaque):
+        values = [parse_value(each) for each in ("[1]", "{1, null, 20, 200, 3000}", "{0, 40000}", opaque)]
+        return run_job(LaunchFile(source, [KernelLaunch(arguments=values)])).buffers["out"][0]
+
+    assert run("{0.5}") == 43221.5
+    with pytest.raises(tracestudio.Error, match="float32:5"):
+        run("{5}")

@@ -126,6 +126,8 @@ def _read(path: Path, buffer: Buffer, type: str, max_bytes: int) -> NDArray[Any]
 
 
 def _read_raw(path: Path, size: int, type: str) -> NDArray[Any]:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") and type not in ("int8", "uint8"):
+        raise Error(f"{path} is text, and would be read as raw bytes; save its numbers as a .npy file")
     if size % storage_type(type).itemsize:
         raise Error(f"the {size:,} bytes of {path} are no whole number of {type} elements")
     return np.fromfile(path, storage_type(type))

@@ -12,11 +12,22 @@ from numpy.typing import NDArray
 from tracestudio.api.arguments import check_count
 from tracestudio.api.buffers import convert, make_array
 from tracestudio.api.module import Module
-from tracestudio.api.signatures import KernelSignature
+from tracestudio.api.signatures import KernelSignature, Parameter
 from tracestudio.engine.memory import Allocation, align, host_address
 from tracestudio.errors import Error
 from tracestudio.io.launch_file import within
 from tracestudio.io.launch_values import Buffer, Bytes, Null, Pointer, Scalar, Struct, Value
+
+
+def _with_field_types(value: Value, parameter: Parameter) -> Value:
+    if not isinstance(value, Struct) or len(value.fields) != len(parameter.fields):
+        return value
+    return Struct(
+        tuple(
+            Scalar(field.value, field.type or type) if isinstance(field, Scalar) else field
+            for field, type in zip(value.fields, parameter.fields, strict=True)
+        )
+    )
 
 
 class JobMemory:
@@ -72,7 +83,7 @@ class JobMemory:
                 elif isinstance(value, Scalar):
                     arguments.append(convert([value.value], value.type)[0])
                 else:
-                    data, _ = self._encode(value, parameter.name, parameter.element)
+                    data, _ = self._encode(_with_field_types(value, parameter), parameter.name, parameter.element)
                     if isinstance(value, Struct) and parameter.size - len(data) < parameter.alignment:
                         data = data.ljust(parameter.size, b"\0")  # __align__ adds padding that the fields do not show
                     arguments.append(data)
@@ -88,7 +99,9 @@ class JobMemory:
         """A value's bytes, and the alignment that C gives it."""
         match value:
             case Scalar(number, type):
-                scalar = convert([number], type or ("float32" if isinstance(number, float) else "int32"))
+                if not type and isinstance(number, int) and number:
+                    raise Error(f"its type is not known; write it as int32:{number}, float32:{number} or the like")
+                scalar = convert([number], type or "float32")
                 return scalar.tobytes(), scalar.itemsize
             case Bytes(data):
                 return data, 1

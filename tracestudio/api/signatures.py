@@ -5,10 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracestudio.api.buffers import storage_type
-from tracestudio.cuda.declarations import Declared, declared_parameters, declared_variable, triton_parameters
+from tracestudio.cuda.declarations import (
+    Declared,
+    declared_fields,
+    declared_parameters,
+    declared_variable,
+    triton_parameters,
+)
 from tracestudio.cuda.demangle import comparable, signature
 from tracestudio.engine.validation import as_dim3
 from tracestudio.io.launch_values import C_TYPES, TYPES
@@ -28,6 +34,7 @@ class Parameter:
     kind: str  # "pointer", "scalar" or "struct"
     element: str  # the launch-file type of the scalar, or of what the pointer points at; empty if unknown
     from_source: bool  # if not, `kind` and `element` are guesses: PTX tells no pointer from a 64-bit number
+    fields: tuple[str, ...] = ()  # a struct's, where the source tells: the launch-file type of each number, else empty
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,9 @@ def describe_kernel(
         _parameter(variable, each.name or _ptx_name(variable, function) or f"argument {number}", each, address_bytes)
         for number, (variable, each) in enumerate(zip(function.parameters, declared, strict=True), 1)
     ]
+    parameters = [
+        replace(each, fields=_fields(each.type, sources)) if each.kind == "struct" else each for each in parameters
+    ]
     return KernelSignature(name, function.name, tuple(parameters), required, largest)
 
 
@@ -87,6 +97,13 @@ def describe_variable(variable: Variable, sources: Mapping[str, str]) -> str:
     declared = (declared_variable(text, signature(variable.name).name) for text in sources.values())
     is_opaque = variable.type.kind == "b" or variable.dimensions[:1] == (0,)
     return _element(next(filter(None, declared), "")) or ("" if is_opaque else _ptx_element(variable))
+
+
+def _fields(struct: str, sources: Mapping[str, str]) -> tuple[str, ...]:
+    if _VECTOR.fullmatch(struct) or struct == "dim3":
+        return (_element(struct) or "uint32",) * int(struct[-1])
+    types = next(filter(None, (declared_fields(text, struct) for text in sources.values())), [])
+    return tuple("" if _VECTOR.search(type) else _element(type) for type in types)
 
 
 def _ptx_element(variable: Variable) -> str:

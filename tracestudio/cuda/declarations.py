@@ -53,6 +53,20 @@ def declared_variable(source: str, variable: str) -> str:
     return re.sub(r"\b(?:__device__|__constant__|__managed__|static)\b", "", match[1]).strip() if match else ""
 
 
+def declared_fields(source: str, struct: str) -> list[str]:
+    """The types of a struct's fields, if all are plain declarations; a pointer's ends in *, and an array's in []."""
+    name, code = re.escape(struct.rpartition("::")[2]), without_comments(source)
+    bodies = re.findall(rf"\bstruct\s+{name}\s*\{{([^{{}}]*)\}}|\bstruct\s*\{{([^{{}}]*)\}}\s*{name}\s*;", code)
+    types = []
+    for statement in "".join(bodies[0]).split(";")[:-1] if len(bodies) == 1 else ():
+        first, *others = statement.split(",")
+        if re.search(r"[^\w\s*,[\]]|\b(?:static|typedef)\b", statement) or not (field := _declared(first)).name:
+            return []
+        base = field.type.partition("*")[0]
+        types += [base + ("[]" if "[" in each else "*" * ("*" in each)) for each in (first, *others)]
+    return types
+
+
 def plain_constants(source: str) -> set[str]:
     """The names that are defined as const or constexpr, and nowhere in a __device__ or __constant__ declaration."""
     code = without_comments(source)

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from tracestudio.errors import Error
 
-NEEDS_NVCC = f"needs nvcc: put it on PATH, or run {sys.executable} -m pip install 'nvidia-cuda-nvcc==13.*'"
+PIP_INSTALL = f"{sys.executable} -m pip install"
+_EXTRA = "'nvidia-cuda-nvcc==13.*' 'nvidia-cuda-profiler-api==13.*' 'nvidia-nvtx==13.*'"
+NEEDS_NVCC = f"needs nvcc: put it on PATH, or run {PIP_INSTALL} {_EXTRA}"
 
 
 def wheel_folders() -> list[Path]:
