@@ -19,6 +19,16 @@ KERNELS = Path(__file__).parent / "kernels"
 FRAME_SECONDS = 1 / 60
 FRAMES_A_LEVEL = 12  # of panning; as many of zooming lead to the next level
 LEVEL_ZOOM = 6
+PARTS = ("start", "timeline", "divergence", "memory", "pauses", "tabs")
+CROWD_SOURCE = r"""
+__global__ void count(int* out) { if (blockIdx.x != 777777 || threadIdx.x) out[blockIdx.x % 1024] += threadIdx.x; }
+__global__ void talk(int* out) { printf("thread %d of block %d\n", threadIdx.x, blockIdx.x); }
+"""
+CROWDS = {
+    "a million blocks": 'kernel = "count"\ngrid = 1000000\nblock = 32',
+    "20,000 launches": 'kernel = "count"\ngrid = 2\nblock = 64\nrepeat = 20000',
+    "a million printed lines": 'kernel = "talk"\ngrid = 4000\nblock = 250',
+}
 
 
 def record(kernel, instructions, path):
@@ -149,11 +159,48 @@ def measure_pauses(arguments):
     return pauses
 
 
-MEASUREMENTS = {"start": measure_start, "view": measure_view, "pauses": measure_pauses}
+def measure_tabs(arguments):
+    """Run a crowded launch file, and visit every tab and dock; then the same on its saved trace."""
+    from tracestudio.gui.panels import PANELS
+
+    session, found = Session(), {}
+    window, studio = session.window, session.window.studio
+
+    def timed(name, act):
+        start, cpu = time.perf_counter(), time.thread_time()
+        act()
+        own = time.perf_counter() - start, time.thread_time() - cpu
+        pauses = own, session.idle(), session.idle()
+        found[name] = *map(max, zip(*pauses, strict=True)), time.perf_counter() - start
+
+    def visit(when):
+        for panel in PANELS:
+            timed(f"{when}: {panel.name}", lambda name=panel.name: window.view(name))
+        timed(f"{when}: the last launch", lambda: studio.select(launch=len(studio.trace.launches) - 1))
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "crowd.cu").write_text(CROWD_SOURCE)
+        launch = f'source = "crowd.cu"\n[[launches]]\n{CROWDS[arguments.view]}\narguments = ["int32[1024]"]'
+        Path(folder, "crowd.toml").write_text(launch)
+        window.open_path(Path(folder, "crowd.toml"))
+        session.wait(lambda: studio.project.survey)
+        timed("run", window.run)
+        visit("run")
+        saved = Path(folder, "crowd.tstrace")
+        timed("save", lambda: studio.start("", lambda progress: studio.trace.save(saved, progress)))
+        window.files.trace_path = saved
+        timed("open", lambda: window.open_path(saved))
+        visit("opened")
+    return found
+
+
+MEASUREMENTS = {"start": measure_start, "view": measure_view, "pauses": measure_pauses, "tabs": measure_tabs}
 
 
 def in_new_process(home, *words):
-    environment = os.environ | {"TRACESTUDIO_HOME": home}
+    from tracestudio.paths import cache_folder
+
+    environment = os.environ | {"TRACESTUDIO_HOME": home, "TRACESTUDIO_CACHE": str(cache_folder())}
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         environment["QT_QPA_PLATFORM"] = "offscreen"
     command = [sys.executable, __file__, "--measure", *map(str, words)]
@@ -176,21 +223,21 @@ def main():
     parser.add_argument("--instructions", type=float, default=100e6, help="warp instructions in the trace")
     parser.add_argument("--kernel", default="sgemm", choices=sorted(path.stem for path in KERNELS.glob("*.ptx")))
     parser.add_argument("--trace", type=Path, help="use this file, and record it first if it is missing")
-    parser.add_argument("--only", choices=("start", "timeline", "divergence", "memory", "pauses"), action="append")
+    parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--measure", choices=MEASUREMENTS, help=argparse.SUPPRESS)
     parser.add_argument("--view", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         print(json.dumps(MEASUREMENTS[arguments.measure](arguments)), flush=True)
         os._exit(0)
-    wanted = arguments.only or ("start", "timeline", "divergence", "memory", "pauses")
+    wanted = arguments.only or PARTS
     with tempfile.TemporaryDirectory() as home:
         if "start" in wanted:
             starts = [(time.time(), in_new_process(home, "start")) for _ in range(3)]
             wall, cpu = min((found["shown_at"] - start, found["cpu"]) for start, found in starts)
             print(f"Window up in {wall:.2f} s (CPU {cpu:.2f} s), the best of three")
         trace = arguments.trace or Path(home) / "large.tstrace"
-        for name in (each for each in wanted if each not in ("start", "pauses")):
+        for name in (each for each in wanted if each not in ("start", "pauses", "tabs")):
             if not trace.exists():
                 count = record(arguments.kernel, arguments.instructions, trace)
                 print(f"{arguments.kernel}: {count:,} warp instructions in {trace.stat().st_size / 1e6:.1f} MB")
@@ -199,6 +246,13 @@ def main():
             print("\nLongest pause of the window's thread, on the matmul example at that size")
             for name, (wall, cpu) in in_new_process(home, "pauses", "--instructions", arguments.instructions).items():
                 print(f"  {name:26} {1000 * wall:5.0f} ms (CPU {1000 * cpu:.0f} ms)")
+        for crowd in CROWDS if "tabs" in wanted else ():
+            print(f"\nThe steps with the longest pauses, and the slowest ones, with {crowd}")
+            steps = in_new_process(home, "tabs", "--view", crowd)
+            worst = [sorted(steps, key=lambda name: -steps[name][column])[:5] for column in (1, 2)]
+            for name in dict.fromkeys(worst[0] + worst[1]):
+                wall, cpu, took = steps[name]
+                print(f"  {name:26} {1000 * wall:5.0f} ms (CPU {1000 * cpu:.0f} ms), done after {took:.2f} s")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from cases import CORPUS
 from PySide6.QtWidgets import QDialog
 from windows import click, named, open_file, pick, settle, texts, type_into
 
+import tracestudio
 from tracestudio.api import devices
 from tracestudio.api.jobs import run_job
 from tracestudio.io.launch_file import read_launch_file
@@ -77,13 +78,59 @@ def test_a_struct_and_a_bound_on_the_block(window, form):
     pick(form, "Kernel name", "width")
     settle(window)
     assert named(form, "Block").text() == "64"
-    pick(form, "range kind", "Struct")
+    type_into(form, "range.low value", "5")
+    type_into(form, "range.high value", "12")
+    assert run(window)["out"][0] == 7
+
+
+NESTED = """
+#include <cuda_fp16.h>
+struct Base { char flag; };
+struct Settings : Base { float4 colour; const float* weights; double bias[2]; __half gain; struct { short a; } in; };
+union Either { int whole; float real; };
+__constant__ Settings preset;
+__global__ void read(Settings s, Either either, float4* out) {
+  out[blockIdx.x * blockDim.x + threadIdx.x] = make_float4(s.colour.z + s.flag, s.weights[3] + s.bias[1],
+    __half2float(s.gain) * s.in.a, preset.colour.y + either.whole);
+}
+"""
+
+
+def test_the_compiler_names_and_places_the_fields_of_structs(window, tmp_path):
+    (tmp_path / "nested.cu").write_text(NESTED)
+    open_file(window, tmp_path / "nested.cu")
+    form = window.view("launch")
+    pick(form, "s.weights contents", "Range")
+    pick(form, "s.bias contents", "Constant")
+    click(form, "Variables")
+    click(form, "Set…")
+    fields = {"s.flag": 2, "s.colour.z": 40, "s.bias": 0.5, "s.gain": 1.5, "s.in.a": 6, "preset.colour.y": 100}
+    for name, value in fields.items():
+        type_into(form, f"{name} value", str(value))
+    type_into(form, "either data", "07 00 00 00")
+    assert run(window)["out"][-4:].tolist() == [42, 3.5, 9, 107]
+
+
+def test_a_struct_without_a_source_is_built_field_by_field(window, source, tmp_path):
+    (tmp_path / "bare.ptx").write_text(tracestudio.load(source).ptx.text.replace(str(source), "gone.cu"))
+    open_file(window, tmp_path / "bare.ptx")
+    form = window.view("launch")
+    pick(form, "Kernel name", "width")
+    settle(window)
+    pick(form, "argument 2 kind", "Struct")
     settle(window)
     assert "8 bytes" in texts(form)
     click(form, "Add a field")
-    type_into(form, "range.1 value", "5")
-    type_into(form, "range.2 value", "12")
-    assert run(window)["out"][0] == 7
+    type_into(form, "argument 2.1 value", "5")
+    type_into(form, "argument 2.2 value", "12")
+    assert run(window)["argument 1"][0] == 7
+
+
+def test_run_waits_for_the_arguments_of_a_kernel_that_was_just_chosen(window, form):
+    pick(form, "Kernel name", "width")
+    window.commands["run"].trigger()
+    settle(window)
+    assert "width" in window.studio.launch.kernel
 
 
 def test_a_template_is_instantiated_by_typing_its_name(window, form):

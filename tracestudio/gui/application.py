@@ -85,7 +85,7 @@ def run_studio(path: Path | None) -> int:
     sys.excepthook = show_exception
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: application.exit(128 + number))
-    window.show()
+    window.show_on_screen()
     QTimer.singleShot(1000, _warm_up)
     if path:
         QTimer.singleShot(0, lambda: window.open_path(path))

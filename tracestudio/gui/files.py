@@ -89,9 +89,10 @@ class Files(QObject):
         studio.show_trace(None)
         self.project.open(None if is_trace else opened, path if path.suffix.lower() == ".toml" else None)
         if is_trace:
-            studio.show_trace(opened)
-        else:
-            studio.view_requested.emit("launch")
+            from tracestudio.gui.opening import busiest_launch
+
+            studio.show_trace(opened, busiest_launch(opened))
+        studio.view_requested.emit("inspector" if is_trace else "launch")
         is_example = path.is_relative_to(RESOURCES)
         studio.view_requested.emit("overview" if is_trace or is_example else "source")
         if is_example:

@@ -13,6 +13,7 @@ from tracestudio.gui.survey import first_launch
 from tracestudio.io.launch_file import LaunchFile, Program, read_launch_file
 from tracestudio.progress import Progress
 
+_COMPETING_LAUNCHES = 200
 _TRACE_SUFFIXES = (".tstrace", ".txt")  # MacSim's kernel_config.txt
 
 
@@ -30,9 +31,18 @@ def resolve(path: Path) -> Path:
     return path.expanduser().absolute()
 
 
+def busiest_launch(trace: runs.Trace) -> int:
+    """Where a user wants to start. Each launch of a file takes time to read, so only the first ones compete."""
+    sizes = [launch.warp_instructions for launch in trace.launches[:_COMPETING_LAUNCHES]]
+    return sizes.index(max(sizes)) if sizes else 0
+
+
 def read(path: Path, progress: Progress) -> runs.Trace | LaunchFile:
     if path.is_dir() or path.suffix.lower() in _TRACE_SUFFIXES:
-        return runs.open(path, progress)
+        trace = runs.open(path, progress)
+        if trace.launches:
+            _ = trace.launches[busiest_launch(trace)].results  # read here, and not on the window's thread
+        return trace
     if path.suffix.lower() == ".toml":
         job = read_launch_file(path)
         # Without any generator the overview and the heat columns would be empty.

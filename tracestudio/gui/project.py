@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from tracestudio.errors import Error
 from tracestudio.gui.tasks import Latest
@@ -28,6 +29,7 @@ class Project(QObject):
 
     opened = Signal()  # another job, or the same one changed from outside the forms
     edited = Signal()
+    lines_moved = Signal(str, str)  # the source before and after an edit that added or removed lines
     surveyed = Signal()
     devices_changed = Signal()
     failed = Signal(object)
@@ -47,6 +49,9 @@ class Project(QObject):
         self._surveying.failed.connect(self.failed)
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._survey)
+        self._when_checked: Callable[[], object] | None = None
+        for signal in (self.surveyed, self.failed):
+            signal.connect(self._go_on, Qt.ConnectionType.QueuedConnection)
 
     @property
     def is_example(self) -> bool:
@@ -73,7 +78,7 @@ class Project(QObject):
         """Without a `path`, the job is new, and its launch is fitted to the source's first kernel."""
         self.job, self.path, self.launch, self.survey, self._compiled_from = job, path, 0, None, None
         self._signatures = {id(each): None for each in job.launches} if job and not path else {}
-        self.can_run_whole = bool(job and job.program)
+        self.can_run_whole, self._when_checked = bool(job and job.program), None
         self._saved, self.disk_text = copy.deepcopy(job), self.read_source()
         self._surveying.cancel()
         self.opened.emit()
@@ -92,15 +97,29 @@ class Project(QObject):
             self.changed(0)
 
     def edit_source(self, text: str) -> None:
-        if self.job and text != self.source_text:
+        if self.job and text != (old := self.source_text or ""):
             self.job.source_text = None if text == self.disk_text else text
             self.changed(700)
+            if old.count("\n") != text.count("\n"):
+                self.lines_moved.emit(old, text)
 
     def changed(self, milliseconds: int = 150) -> None:
         """The job is checked again once it has rested this long."""
         self._surveying.cancel()
         self._soon.start(milliseconds)
         self.edited.emit()
+
+    def when_checked(self, act: Callable[[], object]) -> None:
+        """Act now, or as soon as the arguments have followed the latest edit."""
+        self._when_checked = act
+        if self._soon.isActive():
+            self._soon.start(0)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if (act := self._when_checked) and not self.busy:
+            self._when_checked = None
+            act()
 
     def refit(self) -> None:
         """Fit the present launch to its kernel, even if a file said otherwise."""
@@ -122,12 +141,12 @@ class Project(QObject):
             return
         job, index = self.snapshot(), self.launch
         inputs = job.source, self.source_text, job.compiler, job.device, job.device_fields
-        module = self.survey.module if self.survey and inputs == self._compiled_from else None
+        earlier = self.survey if inputs == self._compiled_from else None
 
         def work(progress: Progress) -> Survey:
             from tracestudio.gui.survey import survey
 
-            return survey(job, index, module, progress)
+            return survey(job, index, earlier, progress)
 
         self._surveying.request(work, lambda found: self._accept(found, inputs))
 
@@ -151,9 +170,9 @@ class Project(QObject):
             return False
         launch, before = self.job.launches[found.launch], copy.deepcopy(self.job.launches[found.launch])
         if not launch.kernel and id(launch) in self._signatures:
-            launch.kernel = next(iter(found.module.kernels), "")
+            launch.kernel = found.kernels[0] if found.module.kernels else ""
         if found.signature:
             if (earlier := self._signatures.get(id(launch), found.signature)) != found.signature:
-                fit_launch(launch, found.signature, earlier)
+                fit_launch(launch, found.signature, earlier, found.types)
             self._signatures[id(launch)] = found.signature
         return launch != before

@@ -15,6 +15,7 @@ from tracestudio.trace import wording
 
 if TYPE_CHECKING:
     from tracestudio.api.jobs import Outcome
+    from tracestudio.api.runs import Trace
     from tracestudio.io.launch_file import LaunchFile
 
 
@@ -82,11 +83,20 @@ class Runner(QObject):
         if isinstance(error, SourceError) and error.line:
             self.studio.show_line(error.file, error.line)
 
+    def _launch_to_show(self, trace: Trace) -> int:
+        """The one that the user was studying, if this run has it too."""
+        from tracestudio.gui.opening import busiest_launch
+
+        earlier, index = self.studio.launch, self.studio.selection.launch
+        if earlier and index < len(trace.launches) and trace.launches[index].kernel == earlier.kernel:
+            return index
+        return busiest_launch(trace)
+
     def _show(self, outcome: Outcome) -> None:
         studio, self.seconds = self.studio, time.monotonic() - self._started
         self._end()
         studio.job, studio.outcome = self._job, outcome
-        studio.show_trace(outcome.trace)
+        studio.show_trace(outcome.trace, self._launch_to_show(outcome.trace))
         if self._printed:
             studio.view_requested.emit("output")
         self.finished.emit()

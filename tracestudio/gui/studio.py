@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from tracestudio.api.runs import Run, Trace
     from tracestudio.trace.code import Code
     from tracestudio.trace.findings import Finding
+    from tracestudio.trace.launch import Printed
 
 Place = tuple[str, int]  # a source file as the PTX names it, or "" for the PTX itself, and a line
+_POINT = dict.fromkeys(("warp", "lane", "instruction", "position", "space", "address"))
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,8 @@ class Studio(QObject):
         self.marks = replace(self.marks, **parts)
         self.marks_changed.emit()
 
-    def show_trace(self, trace: Trace | None) -> None:
-        self.trace, self.selection, self._earlier, self._later = trace, Selection(), [], []
+    def show_trace(self, trace: Trace | None, launch: int = 0) -> None:
+        self.trace, self.selection, self._earlier, self._later = trace, Selection(launch), [], []
         self.trace_changed.emit()
 
     def select(self, **parts: Any) -> None:
@@ -146,18 +148,30 @@ class Studio(QObject):
             self._later = [chosen]
             self.go_forward()
 
+    def select_point(self, **parts: Any) -> None:
+        """Replace the warp, lane, instruction, event and address. The time range stays unless it is named."""
+        self.select(**(_POINT | parts))
+
+    def select_printed(self, launch: int, printed: Printed) -> None:
+        """Select the event that printed a line or traced a value."""
+        is_whole = self.trace and self.trace.launches[launch].block_step == 1
+        position = printed.position - 1 if is_whole else None
+        self.select_point(
+            launch=launch, warp=printed.warp, lane=printed.lane, instruction=printed.instruction, position=position
+        )
+
     def show_line(self, file: str | None, line: int) -> None:
         self.view_requested.emit("source")
         self.line_requested.emit(file, line)
 
     def show_instruction(self, instruction: int, **parts: Any) -> None:
-        self.select(**{"instruction": instruction if instruction >= 0 else None, "position": None, **parts})
+        self.select_point(instruction=instruction if instruction >= 0 else None, **parts)
         self.view_requested.emit("source")
 
     def show_finding(self, finding: Finding, launch: int | None = None) -> None:
         """Select its instruction and its thread, and show its line."""
         index = self.selection.launch if launch is None else launch
-        parts: dict[str, Any] = {"launch": index, "warp": None, "lane": None}
+        parts: dict[str, Any] = {"launch": index}
         if self.trace and finding.block and finding.thread:
             run = self.trace.launches[index]
             place, parts["lane"] = divmod(_flat(finding.thread, run.block), 32)

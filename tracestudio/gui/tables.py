@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QIcon, QKeyEvent, QKeySequence
+from PySide6.QtGui import QColor, QIcon, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QHeaderView, QTableView
 
-from tracestudio.gui import formatting
+from tracestudio.gui import formatting, theme
 from tracestudio.gui.widgets import tip
 from tracestudio.trace import wording
 
@@ -22,6 +22,7 @@ _TIP, _ICON = int(Qt.ItemDataRole.ToolTipRole), int(Qt.ItemDataRole.DecorationRo
 _LEFT, _RIGHT = (
     Qt.AlignmentFlag.AlignVCenter | side for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
 )
+_FILL, _INK = int(Qt.ItemDataRole.BackgroundRole), int(Qt.ItemDataRole.ForegroundRole)
 _ROOT = QModelIndex()
 _MAX_ROWS = 50_000_000  # Qt's scroll range is 32 bits of pixels
 _MAX_COPIED_CELLS = 1_000_000
@@ -53,6 +54,9 @@ class _Rows(QAbstractTableModel):
             return tip(text[:2000])
         if role == _ICON and self.table.row_icon and index.column() == 0:
             return self.table.row_icon(self.table.source_row(index.row()))
+        if role in (_FILL, _INK) and self.table.cell_fill:
+            fill = self.table.cell_fill(self.table.source_row(index.row()), index.column())
+            return theme.text_on(fill) if fill and role == _INK else fill
         return None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _TEXT) -> Any:
@@ -75,6 +79,7 @@ class DataTable(QTableView):
         self.spell: Callable[[Any], str] = wording.number
         self.row_name: Callable[[int], str] = str
         self.row_icon: Callable[[int], QIcon] | None = None
+        self.cell_fill: Callable[[int, int], QColor | None] | None = None
         self._order: Any = None
         self._columns: list[Any] = []
         self.setModel(self.rows)
@@ -114,6 +119,8 @@ class DataTable(QTableView):
         count = min(map(len, values), default=0)
         self.show_cells([*map(formatting.heading, columns)], count, lambda row, column: values[column][row], stretch)
         self._columns = values
+        if (header := self.horizontalHeader()).isSortIndicatorShown():
+            self._sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
 
     def fit_height(self, most_rows: int) -> None:
         rows = min(self.rows.count, most_rows) * self.verticalHeader().defaultSectionSize()
@@ -122,6 +129,9 @@ class DataTable(QTableView):
 
     def source_row(self, row: int) -> int:
         return row if self._order is None else int(self._order[row])
+
+    def mark_row(self, row: int) -> None:
+        self.selectRow(row if self._order is None else int(np.flatnonzero(self._order == row)[0]))
 
     def text(self, row: int, column: int) -> str:
         return self.spell(self.rows.cell(self.source_row(row), column))

@@ -79,7 +79,14 @@ class MainWindow(Workspace):
         studio.plugins_changed.connect(self._load_plugins)
         studio.plugins_changed.connect(project.opened)
         studio.selection_changed.connect(self._offer_inspector)
-        self.runner.finished.connect(lambda: self.current_tab == "start" and self.view("overview"))
+        self.runner.finished.connect(self._present_run)
+
+    def _present_run(self) -> None:
+        from tracestudio.gui.views.subject import Subject
+
+        if self.current_tab == "start":
+            self.view("overview")
+        Subject.of(self.studio).open()  # so that the views are ready by the time the user has read the advice
 
     def _build_menus(self) -> None:
         for title, entries in menus.MENUS.items():
@@ -134,6 +141,7 @@ class MainWindow(Workspace):
         for command in menus.COMMANDS:
             self.commands[command.name].setEnabled(state[command.needs])
         self.commands["run"].setEnabled(state["job"] and not running)
+        self.commands["stop"].setEnabled(running or (self._debugger_loaded and self._debugger.controller.running))
         self.commands["go_back"].setEnabled(studio.can_go_back)
         self.commands["go_forward"].setEnabled(studio.can_go_forward)
         count = len(studio.trace.launches) if studio.trace else 0
@@ -175,8 +183,12 @@ class MainWindow(Workspace):
         """End what belongs to the file that is being closed."""
         self.docks["output"].hide()
         if self._debugger_loaded:
-            debugger: Any = self.hosts["debugger"].widget
-            debugger.controller.stop()
+            self._debugger.controller.stop()
+            self._debugger.controller.forget_points()
+
+    @property
+    def _debugger(self) -> Any:
+        return self.hosts["debugger"].widget
 
     def _offer_inspector(self) -> None:
         """It comes to the front for a selection that only it can explain, unless the user has closed it."""
@@ -267,10 +279,17 @@ class MainWindow(Workspace):
                 return
         self.banner.hide()
         project.follow_disk()
-        self.runner.run(self.studio.form_launch())
+        project.when_checked(functools.partial(self.give, "run_checked"))
+
+    def run_checked(self) -> None:
+        if not self.runner.task:
+            self.runner.run(self.studio.form_launch())
 
     def stop(self) -> None:
-        self.runner.stop()
+        if self.runner.task:
+            self.runner.stop()
+        elif self._debugger_loaded:
+            self._debugger.controller.stop()
 
     def keep_baseline(self) -> None:
         self.studio.set_baseline(self.studio.trace)
@@ -279,14 +298,15 @@ class MainWindow(Workspace):
     def load_debugger(self) -> None:
         if not self._debugger_loaded:
             self._debugger_loaded = True
-            self.menus["&Debug"].addActions(self.hosts["debugger"].widget.actions())
+            self.menus["&Debug"].addActions(self._debugger.actions())
+            self._debugger.controller.changed.connect(self._update)
 
     def debug(self, selection: Selection | None = None) -> None:
         self.load_debugger()
         self.banner.hide()
         self.view("source")
         debugger: Any = self.view("debugger")
-        debugger.start(selection)
+        self.studio.project.when_checked(functools.partial(debugger.start, selection))
 
     def toggle_breakpoint(self) -> None:
         source: Any = self.view("source")
@@ -307,11 +327,7 @@ class MainWindow(Workspace):
         from tracestudio.gui.views.drawing.canvas import HELP
 
         keys = {each.shortcut: self.commands[each.name].iconText() for each in menus.COMMANDS if each.shortcut}
-        keys |= {
-            each.shortcut().toString(): each.iconText()
-            for each in self.hosts["debugger"].widget.actions()
-            if each.shortcut()
-        }
+        keys |= {each.shortcut().toString(): each.iconText() for each in self._debugger.actions() if each.shortcut()}
         keys |= {"Ctrl+1 … Ctrl+0": "Go to a tab", "Ctrl+F": "Find in the source"}
         table = DataTable()
         table.show_columns({"key": list(keys), "what it does": list(keys.values())}, stretch=1)

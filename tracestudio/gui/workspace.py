@@ -85,12 +85,15 @@ class Workspace(QMainWindow):
         if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
             room = self.screen().availableGeometry()
             self.resize(_FIRST_SIZE.boundedTo(room.size()))
-            # The frame's size is unknown as yet, and would push the status bar off a small screen.
-            if room.width() < _FIRST_SIZE.width() or room.height() < _FIRST_SIZE.height() + _FRAME_ROOM:
-                self.setWindowState(Qt.WindowState.WindowMaximized)
         self.reset_layout()
         if isinstance(state, QByteArray):
             self.restoreState(state, _LAYOUT_VERSION)
+
+    def show_on_screen(self) -> None:
+        """Maximised if its frame, whose size is unknown as yet, could push the status bar off the screen."""
+        if self.height() + _FRAME_ROOM > self.screen().availableGeometry().height():
+            self.setWindowState(Qt.WindowState.WindowMaximized)
+        self.show()
 
     def save_layout(self) -> None:
         store = settings.store()

@@ -17,6 +17,7 @@ from tracestudio.debugger.events import first_position
 from tracestudio.debugger.naming import COORDINATES
 from tracestudio.debugger.session import Session
 from tracestudio.errors import Error
+from tracestudio.gui.source.edits import moved_lines
 from tracestudio.gui.studio import Selection, Studio
 from tracestudio.gui.tasks import Task, explain
 from tracestudio.io.launch_file import LaunchFile
@@ -39,6 +40,7 @@ class Controller(QObject):
         self._selecting = self._stop_when_idle = False
         studio.around_run = self._with_tracepoints
         studio.gutter_clicked.connect(self.toggle_breakpoint)
+        studio.project.lines_moved.connect(self._move_breakpoints)
         studio.selection_changed.connect(self._follow_selection)
 
     @property
@@ -110,6 +112,23 @@ class Controller(QObject):
             self.points.remove(point)
         else:
             self.points.add(Breakpoint(spot=Spot(file=file, line=line)))
+        self.publish()
+
+    def _move_breakpoints(self, old: str, new: str) -> None:
+        """They stay with their lines as the source is edited, except while the old text is being debugged."""
+        job = self.studio.project.job
+        if not job or self.running:
+            return
+        ptx = job.source.name * (job.source.suffix.lower() == ".ptx")
+        for point in (each for each in self.points if isinstance(each, Breakpoint) and each.spot.line):
+            if names_file(point.spot.file or ptx, str(job.source)):
+                line = moved_lines(old, new)[: point.spot.line + 1].max()  # of a deleted line, the one before
+                point.spot = replace(point.spot, line=max(int(line), 1))
+        self.publish()
+
+    def forget_points(self) -> None:
+        for point in self.points[:]:
+            self.points.remove(point)
         self.publish()
 
     def publish(self) -> None:
@@ -203,7 +222,7 @@ class Controller(QObject):
         self._selecting = True
         try:
             position = timeline.position if is_event else None
-            self.studio.select(
+            self.studio.select_point(
                 launch=session.launch_number, **session.focus._asdict(), instruction=instruction, position=position
             )
         finally:

@@ -171,6 +171,4 @@ class ValuesView(QWidget):
 
     def _select(self, index: QModelIndex) -> None:
         if index.isValid() and (values := self.model.values):
-            value = values.rows[self.model.rows[index.row()]]
-            position = value.position - 1 if values.launch.block_step == 1 else None
-            self.studio.select(warp=value.warp, lane=value.lane, instruction=value.instruction, position=position)
+            self.studio.select_printed(self.studio.selection.launch, values.rows[self.model.rows[index.row()]])

@@ -23,8 +23,8 @@ class AnalyseDialog(Dialog):
         done = studio.launch.results if studio.launch else {}
         self.chosen: dict[str, dict[str, Any]] = {name: {} for name in default_generators() if name not in done}
         about = label("These generators read the recorded trace. The kernel does not run again.", "muted", wrap=True)
-        self.arrange(about, scrolled(panel(column(GeneratorsForm(self.chosen), None))))
-        self.resize(440, 540)
+        self.arrange(about, scrolled(panel(column(GeneratorsForm(self.chosen, roomy=True), None))))
+        self.resize(640, 600)
 
     def apply(self) -> None:
         if not self.chosen:

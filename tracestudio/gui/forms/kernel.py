@@ -12,6 +12,8 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tracestudio.api.buffers import storage_type
 from tracestudio.api.signatures import Parameter
+from tracestudio.debugger.datatypes import CType
+from tracestudio.gui.forms import members
 from tracestudio.gui.forms.fields import Combo, Field, Problem, Rows, Section, tool
 from tracestudio.gui.forms.values import KINDS, Subject, ValueEditor
 from tracestudio.gui.project import Project
@@ -29,7 +31,7 @@ class KernelSections(QWidget):
         super().__init__()
         self.project, self.job = project, job
         self.kernel, self.arguments = Section("Kernel"), Section("Arguments")
-        self.buffers, self.variables = Section("Shared buffers", bool(job.buffers)), Section("Variables", False)
+        self.buffers, self.variables = Section("Named buffers", bool(job.buffers)), Section("Variables", False)
         self.setLayout(column(self.kernel, self.arguments, self.buffers, self.variables, spacing=0))
         self._problems: dict[str, Problem] = {}
         self._built_for: dict[str, object] = {}
@@ -43,6 +45,10 @@ class KernelSections(QWidget):
     @property
     def launch(self) -> KernelLaunch:
         return self.job.launches[self.project.launch]
+
+    @property
+    def _threads(self) -> int:
+        return math.prod(self.launch.grid) * math.prod(self.launch.block or ())
 
     def _problem(self, place: str, problem: Problem | None = None) -> Problem:
         self._problems[place] = problem or Problem()
@@ -60,8 +66,7 @@ class KernelSections(QWidget):
         return store
 
     def _summarise(self) -> None:
-        threads = math.prod(self.launch.grid) * math.prod(self.launch.block or ())
-        self.kernel.summary.setText(wording.counted(threads, "thread") if self.launch.block else "")
+        self.kernel.summary.setText(wording.counted(self._threads, "thread") if self.launch.block else "")
         if len(self.job.launches) > 1:
             self._launches.setItemText(self.project.launch, f"{self.project.launch}: {self.launch.kernel}")
 
@@ -130,7 +135,7 @@ class KernelSections(QWidget):
             self._kernels.blockSignals(False)
         if found.signature:
             if self._is_new("arguments", (found.signature, len(self.launch.arguments), list(self.job.buffers))):
-                self._build_arguments(found.signature.parameters)
+                self._build_arguments(found.signature.parameters, found.types)
                 if self.launch.block and not self._block.hasFocus():
                     self._block.setText(wording.shape(self.launch.block))
         elif "arguments" not in self._built_for:
@@ -138,7 +143,7 @@ class KernelSections(QWidget):
             self.arguments.body.fill(label("They appear once a kernel is found.", "muted", wrap=True))
         self.arguments.body.setEnabled(True)
         if found.module and self._is_new("variables", found.variables):
-            self._build_variables(found.variables)
+            self._build_variables(found.variables, found.types)
         for place, problem in self._problems.items():
             problem.say(found.problems.get(place))
         self._summarise()
@@ -158,14 +163,14 @@ class KernelSections(QWidget):
         self._problem(place, editor.problem)
         return editor
 
-    def _build_arguments(self, parameters: tuple[Parameter, ...]) -> None:
+    def _build_arguments(self, parameters: tuple[Parameter, ...], types: dict[str, CType]) -> None:
         self._forget_problems("argument")
-        launch, items = self.launch, []
-        length = math.prod(launch.grid) * math.prod(launch.block or ())
+        launch, items, length = self.launch, [], self._threads
         for index, each in enumerate(parameters[: len(launch.arguments)]):
             is_known = each.from_source or each.kind != "pointer"
             kinds = _KINDS_BY_PARAMETER[each.kind] if is_known else tuple(KINDS)
             subject = Subject(each.name, each.type, each.element, kinds, each.kind == "scalar", length)
+            subject.type = types.get(f"argument {index}") if each.kind != "scalar" else None
             items.append(self._editor(f"argument {index}", subject, lambda: launch.arguments, index))
         last: list[Item] = [self._problem("arguments")]
         if len(parameters) != len(launch.arguments):
@@ -204,16 +209,16 @@ class KernelSections(QWidget):
         self._build_buffers()
         self.project.changed(0)
 
-    def _build_variables(self, declared: dict[str, tuple[str, int]]) -> None:
+    def _build_variables(self, declared: dict[str, tuple[str, int]], types: dict[str, CType]) -> None:
         self._forget_problems("variable")
-        given = self.job.variables
+        given, threads = self.job.variables, self._threads
 
         def assign(name: str, value: Value | None) -> None:
             if value:
                 given[name] = value
             else:
                 del given[name]
-            self._build_variables(declared)
+            self._build_variables(declared, types)
             self.project.changed(0)
 
         items: list[Item] = []
@@ -221,12 +226,17 @@ class KernelSections(QWidget):
             element, size = declared.get(name, ("", 0))
             length = size // storage_type(element or "uint8").itemsize
             about = (element + f"[{length}]" * (length != 1)) if element else f"{size:,} bytes" * bool(size)
+            type = None if element else types.get(f"variable {name}")
+            about = str(type) if type else about
             if name in given:
-                subject = Subject(name, about, element, (Scalar, Buffer, Struct, Bytes), bool(element), length)
+                kinds = Scalar, Buffer, Struct, Bytes
+                subject = Subject(name, about, element, kinds, bool(element), length, type=type)
                 remove = functools.partial(assign, name, None)
                 items.append(self._editor(f"variable {name}", subject, lambda: given, name, remove))
             else:
-                first = Scalar(0) if element and length == 1 else Buffer(element or "uint8", (length,))
+                first: Value = Scalar(0) if element and length == 1 else Buffer(element or "uint8", (length,))
+                if type:
+                    first = members.first_value(type, threads, threads)
                 (title := label(name, "strong")).setMinimumWidth(1)
                 link = button("Set…", functools.partial(assign, name, first), "link")
                 items.append(row(title, label(about, "muted"), None, link))

@@ -70,13 +70,13 @@ class OptionsForm(QWidget):
 
 
 class GeneratorsForm(QWidget):
-    """Edits `chosen`, from generators' names to their options, in place."""
+    """Edits `chosen`, from generators' names to their options, in place. A `roomy` one says what each measures."""
 
     changed = Signal()
 
-    def __init__(self, chosen: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, chosen: dict[str, dict[str, Any]], roomy: bool = False) -> None:
         super().__init__()
-        self.chosen, self._settings = chosen, dict(chosen)
+        self.chosen, self._settings, self._roomy = chosen, dict(chosen), roomy
         known = registry.generators()
         layout = column(spacing=1)
         for name in sorted({*known, *chosen}, key=lambda name: (name in known and not known[name].on_by_default, name)):
@@ -87,7 +87,7 @@ class GeneratorsForm(QWidget):
         kind, slot = known.get(name), Slot()
         title, summary = (title_of(kind), summary_of(kind)) if kind else (f"{name} (not installed)", "")
         box = switch(title, name in self.chosen, functools.partial(self._turn, name), summary)
-        box.setMinimumHeight(box.fontMetrics().height() + 9)
+        box.setMinimumHeight(box.fontMetrics().height() + 13)
         slot.hide()
         slot.setContentsMargins(20, 0, 0, 6)
 
@@ -96,11 +96,14 @@ class GeneratorsForm(QWidget):
                 form = OptionsForm(kind.Options, self._settings.setdefault(name, {}))
                 form.changed.connect(lambda: box.setChecked(True))
                 form.changed.connect(self.changed)
-                slot.fill(label(summary, "muted", wrap=True), form)
+                slot.fill(*[] if self._roomy else [label(summary, "muted", wrap=True)], form)
             slot.setVisible(slot.isHidden())
 
         extras = [tool("options", f"Options of {name}", unfold)] if kind and options.describe(kind.Options) else []
-        return column(row(box, None, *extras), slot, spacing=0)
+        about = [label(summary, "muted", wrap=True)] if self._roomy else []
+        for text in about:
+            text.setContentsMargins(20, 0, 24, 5)
+        return column(row(box, None, *extras), *about, slot, spacing=0)
 
     def _turn(self, name: str, on: bool) -> None:
         if on:

@@ -1,4 +1,4 @@
-"""The editor of one value: a kernel's argument, a struct's field, a variable or a shared buffer."""
+"""The editor of one value: a kernel's argument, a struct's field, a variable or a named buffer."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
+from tracestudio.debugger.datatypes import CType
 from tracestudio.errors import Error
 from tracestudio.gui import formatting
+from tracestudio.gui.forms import members
 from tracestudio.gui.forms.fields import Combo, Field, Problem, Slot, switch, tool
 from tracestudio.gui.widgets import Item, button, column, label, row, tip
 from tracestudio.io import launch_values as values
@@ -21,7 +23,7 @@ from tracestudio.io.launch_values import Buffer, Bytes, Null, Pointer, Scalar, S
 KINDS: dict[type, str] = {
     Scalar: "Number",
     Buffer: "Buffer",
-    Pointer: "Shared buffer",
+    Pointer: "Named buffer",
     Struct: "Struct",
     Bytes: "Bytes",
     Null: "Null",
@@ -58,6 +60,14 @@ class Subject:
     typed: bool = False  # a number needs no type of its own
     length: int = 1024  # of a new buffer
     is_field: bool = False
+    type: CType | None = None  # as the compiler describes it
+
+    def member(self, name: str, type: CType) -> Subject:
+        is_pointer, is_number = type.kind in ("pointer", "reference"), members.is_number(type)
+        kinds = (Buffer, Pointer, Null) if is_pointer else (members.first_value(type, 1, 1).__class__,)
+        element = members.element_of(type.element if is_pointer else type)
+        declared = str(type).replace(" *", "*")
+        return Subject(f"{self.name}.{name}", declared, element, kinds, is_number, self.length, type=type)
 
 
 class ValueEditor(QWidget):
@@ -111,6 +121,8 @@ class ValueEditor(QWidget):
             Bytes: Bytes(b""),
             Null: Null(),
         }
+        if subject.type and isinstance(first := members.first_value(subject.type, subject.length, 0), kind):
+            fresh[kind] = first
         if not isinstance(self.value, kind):
             self._set(fresh[kind], rebuild=True)
 
@@ -129,7 +141,7 @@ class ValueEditor(QWidget):
             )
         lines: list[Item] = []
         match value:
-            case Scalar() if len(kinds) == 1 and not value.type:
+            case Scalar() if len(kinds) == 1 and value.type in ("", subject.element):
                 head.append(field := self._field("value"))
                 field.setFixedWidth(field.fontMetrics().horizontalAdvance("0" * 15))
             case Scalar():
@@ -158,7 +170,7 @@ class ValueEditor(QWidget):
             details += [label(key, "muted"), field, *([field.browser()] if key == "path" else [])]
         if details:
             lines.append(row(*details, spacing=4))
-        if self.subject.is_field or buffer.inline:
+        if (self.subject.is_field or buffer.inline) and not self.subject.type:
             lines.append(
                 switch("An array in place, not a pointer", buffer.inline, functools.partial(self._change, "inline"))
             )
@@ -178,17 +190,19 @@ class ValueEditor(QWidget):
             fields = (*self.value.fields[:start], *new, *self.value.fields[stop:])
             self._set(Struct(fields), rebuild=len(fields) != len(self.value.fields))
 
-        editors = [
-            ValueEditor(
-                Subject(f"{self.subject.name}.{index + 1}", length=self.subject.length, is_field=True),
-                field,
-                functools.partial(splice, index, index + 1),
-                self._shared,
-                functools.partial(splice, index, index + 1),
-            )
-            for index, field in enumerate(struct.fields)
-        ]
-        add = button("Add a field", lambda: splice(len(editors), len(editors), Scalar(0, "int32")), "link")
-        layout = column(*editors, row(add, None))
+        subject, count = self.subject, len(struct.fields)
+        declared = members.fields_of(subject.type) if subject.type else []
+        is_known = len(declared) == count > 0
+        items: list[Item] = []
+        for index, field in enumerate(struct.fields):
+            replace = functools.partial(splice, index, index + 1)
+            if not is_known:
+                numbered = Subject(f"{subject.name}.{index + 1}", length=subject.length, is_field=True)
+                items.append(ValueEditor(numbered, field, replace, self._shared, replace))
+            elif declared[index].name != members.PADDING:
+                items.append(ValueEditor(subject.member(*declared[index][:2]), field, replace, self._shared))
+        if not is_known:
+            items.append(row(button("Add a field", lambda: splice(count, count, Scalar(0, "int32")), "link"), None))
+        layout = column(*items)
         layout.setContentsMargins(12, 0, 0, 0)
         return layout

@@ -105,10 +105,7 @@ class OutputPage(Page):
 
     def _select_author(self, row: int) -> None:
         if self._authors:
-            index, call = self._authors[row]
-            self.studio.select(
-                launch=index, warp=call.warp, lane=call.lane, instruction=call.instruction, position=None
-            )
+            self.studio.select_printed(*self._authors[row])
 
     def _save(self) -> None:
         def write(progress: Progress) -> str:

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QPaintEvent
+from PySide6.QtGui import QColor, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from tracestudio.gui import charts, formatting, style
@@ -72,7 +72,8 @@ def findings_card(title: str, findings: Sequence[Finding], studio: Studio) -> QW
                 place_text(finding.file, finding.line), functools.partial(studio.show_finding, finding), "link"
             )
             grid.addWidget(jump, index, 1, top)
-        grid.addWidget(label(formatting.heading(finding.message), wrap=True), index, 2, top)
+        message = label(formatting.heading(finding.message), wrap=True)
+        grid.addWidget(message, index, *((2, 1, 1) if finding.line else (1, 1, 2)), top)
     if more := max(len(findings) - _MOST_FINDINGS, 0):
         link = button(f"{more:,} more in Findings", lambda: studio.view_requested.emit("findings"), "link")
         return card(title, grid, row(link, None))
@@ -133,23 +134,32 @@ def chart_card(data: Series | Heatmap, studio: Studio) -> QWidget:
 
 
 def lines_card(title: str, measures: dict[str, PerInstruction], launch: Launch, studio: Studio, most: int) -> QWidget:
-    """The source lines with their sums, in the order of the first measure."""
+    """The source lines with their sums: the costliest first, or else in the order of the first measure."""
     code, lines = launch.code, []
+    ranked = [index for index, key in enumerate(measures) if key in heat.COSTS] or [0]
+    heats: dict[str, list[heat.HeatColumn]] = {}
     for file in dict.fromkeys(each.file for each in code.instructions):
         places = heat.lines_in(code, file) * [each.file == file for each in code.instructions]
-        sums = [heat.by_line(key, measure, places).values for key, measure in measures.items()]
+        heats[file] = [heat.by_line(key, measure, places) for key, measure in measures.items()]
+        sums = [each.values for each in heats[file]]
         text = (code.sources.get(file, "") if file else code.ptx).split("\n")
         for line in set().union(*sums):
             source = " ".join(text[line - 1].split()) if line <= len(text) else ""
             lines.append(([each.get(line, 0) for each in sums], file, line, source))
-    lines.sort(key=lambda each: (-each[0][0], each[2]))
+    lines.sort(key=lambda each: (-sum(each[0][index] for index in ranked), each[2]))
     columns: dict[str, list] = {"line": [place_text(file or code.module, line) for _, file, line, _ in lines]}
     columns["source"] = [source for *_, source in lines]
     for index, measure in enumerate(measures.values()):
         values = [each[0][index] for each in lines]
         heading = measure.label + " (%)" * (measure.unit == "%")
         columns[heading] = [int(value) if float(value).is_integer() else value for value in values]
+
+    def fill(index: int, place: int) -> QColor | None:
+        _, file, line, _ = lines[index]
+        return heats[file][place - 2].fill(line, studio.palette) if place >= 2 else None
+
     view = DataTable()
+    view.cell_fill = fill
     view.show_columns(columns, stretch=1)
     view.fit_height(most)
     view.row_chosen.connect(lambda index: studio.show_line(*lines[index][1:3]))

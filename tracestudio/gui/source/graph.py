@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QPen, QPolygonF, QWheelEvent
 from PySide6.QtWidgets import QGraphicsPathItem, QGraphicsScene, QGraphicsView
 
 from tracestudio.gui import theme
 from tracestudio.gui.source.heat import work_color
-from tracestudio.gui.source.layout import lay_out
+from tracestudio.gui.source.layout import edge_counts, lay_out
 from tracestudio.gui.widgets import tip
 from tracestudio.trace import wording
 from tracestudio.trace.code import Code
+from tracestudio.trace.results import PerInstruction
 
 MAX_BLOCKS = 400
 _LAYER_GAP = 30
@@ -32,9 +30,11 @@ class FlowGraph(QGraphicsView):
         self.boxes: dict[int, QGraphicsPathItem] = {}  # by basic block
         self._members: dict[int, list[int]] = {}
         self._colors = theme.LIGHT
-        self._size = self.fontMetrics().horizontalAdvance("n" * 23), 3 * self.fontMetrics().height() + 12
+        self._size = self.fontMetrics().horizontalAdvance("n" * 25), 3 * self.fontMetrics().height() + 12
 
-    def show_function(self, code: Code, function: str, executions: NDArray[Any] | None, colors: theme.Palette) -> None:
+    def show_function(
+        self, code: Code, function: str, measures: dict[str, PerInstruction], colors: theme.Palette
+    ) -> None:
         self.boxes, self._members, self._colors = {}, {}, colors
         self.scene().clear()
         for index, instruction in enumerate(code.instructions):
@@ -44,7 +44,7 @@ class FlowGraph(QGraphicsView):
             note = f"This function has {len(self._members):,} basic blocks.\nThe graph shows up to {MAX_BLOCKS}."
             self.scene().addSimpleText(note).setBrush(QColor(colors.muted))
         elif self._members:
-            self._draw(code, executions)
+            self._draw(code, measures)
         self.setSceneRect(self.scene().itemsBoundingRect().adjusted(-12, -12, 12, 12))
         self.verticalScrollBar().setValue(self.verticalScrollBar().minimum())
 
@@ -59,15 +59,19 @@ class FlowGraph(QGraphicsView):
         width, height = self._size
         return QRectF(x - width / 2, layer * (height + _LAYER_GAP), width, height)
 
-    def _draw(self, code: Code, executions: NDArray[Any] | None) -> None:
+    def _draw(self, code: Code, measures: dict[str, PerInstruction]) -> None:
         successors = {
             block: [int(code.blocks[each]) for each in code.instructions[members[-1]].successors]
             for block, members in self._members.items()
         }
         layout = lay_out(successors, next(iter(self._members)), self._size[0])
         boxes = {block: self._box(*place) for block, place in layout.places.items()}
+        executions, lanes = (measures.get(key) for key in ("executions", "lane_efficiency"))
+        counts = {block: int(executions.values[self._members[block][0]]) if executions else 1 for block in boxes}
+        flows, most = edge_counts(counts, successors), max(*counts.values(), 1)
         for (source, target), route in layout.routes.items():
-            self._draw_edge(boxes[source], [self._box(*place) for place in route], boxes[target])
+            share = flows[source, target] / most if executions else 0.1
+            self._draw_edge(boxes[source], [self._box(*place) for place in route], boxes[target], share)
         for block, box in boxes.items():
             members = self._members[block]
             files = {code.instructions[each].file for each in members}
@@ -78,10 +82,12 @@ class FlowGraph(QGraphicsView):
                 wording.counted(len(members), "instruction"),
             ]
             fill = QColor(self._colors.alternate)
-            if executions is not None:
-                count = int(executions[members[0]])
+            if executions:
+                count = counts[block]
+                if lanes and count and (percent := lanes.values[members[0]] / count) < 100:
+                    words[1] = f"{words[1]}, {min(percent, 99):.0f}% lanes"
                 words.append(wording.counted(count, "execution") if count else "never ran")
-                fill = work_color(count / executions.max(), self._colors) if count else fill
+                fill = work_color(count / most, self._colors) if count else fill
             self._draw_block(block, box, words, fill)
             self.boxes[block].setToolTip(tip("\n".join(code.instructions[each].text for each in members[:30])))
 
@@ -95,7 +101,8 @@ class FlowGraph(QGraphicsView):
             item.setBrush(theme.text_on(fill))
             item.setPos(box.center() + QPointF(-item.boundingRect().width() / 2, (index - len(words) / 2) * height))
 
-    def _draw_edge(self, source: QRectF, crossed: list[QRectF], target: QRectF) -> None:
+    def _draw_edge(self, source: QRectF, crossed: list[QRectF], target: QRectF, share: float) -> None:
+        """`share` is its traffic, against the busiest block's."""
         forward = target.top() > source.top()
         color = QColor(self._colors.muted if forward else self._colors.category(0))
         ends = [QPointF(box.center().x(), y) for box in crossed for y in (box.top(), box.bottom())]
@@ -113,7 +120,9 @@ class FlowGraph(QGraphicsView):
             here = path.currentPosition()
             middle = (here.y() + point.y()) / 2
             path.cubicTo(QPointF(here.x(), middle), QPointF(point.x(), middle), point)
-        self.scene().addPath(path, QPen(color, 1.4))
+        self.scene().addPath(
+            path, QPen(color, 1 + 2.5 * share**0.5, Qt.PenStyle.SolidLine if share else Qt.PenStyle.DotLine)
+        )
         across = QPointF(heading.y(), heading.x()) * 4
         head = QPolygonF([end, end - heading * 7 + across, end - heading * 7 - across])
         self.scene().addPolygon(head, QPen(Qt.PenStyle.NoPen), color)

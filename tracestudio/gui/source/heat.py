@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from tracestudio.trace.launch import Launch
 from tracestudio.trace.results import PerInstruction
 
 USUAL_COLUMNS = ("executions", "lane_efficiency", "excess_sectors", "bank_conflicts")
+COSTS = ("executions", "excess_sectors", "bank_conflicts")  # each takes an SM about one turn
 _WASTE = ("efficiency", "excess", "conflict", "divergent", "stall", "per_request")
 PTX = ""  # in place of a file's name
 
@@ -33,6 +35,10 @@ class HeatColumn:
     def has_waste(self) -> bool:
         return self.is_waste and any(self.heat.values())
 
+    def fill(self, line: int, colors: theme.Palette) -> QColor | None:
+        heat = self.heat.get(line, 0)
+        return color(heat, self.is_waste, colors) if heat > 0.005 else None
+
     def text(self, line: int) -> str:
         return formatting.short(self.values[line]) + "%" * (self.unit == "%")
 
@@ -48,6 +54,10 @@ def work_color(heat: float, colors: theme.Palette) -> QColor:
     return QColor.fromRgbF(*(a + (b - a) * share for a, b in zip(low, high, strict=True)))  # type: ignore[call-overload]
 
 
+def color(heat: float, is_waste: bool, colors: theme.Palette) -> QColor:
+    return theme.map_color("heat", 0.66 * heat, colors.dark) if is_waste else work_color(heat, colors)
+
+
 def measures(launch: Launch) -> dict[str, PerInstruction]:
     """All that the generators measured for each instruction, the usual columns first."""
     found: dict[str, PerInstruction] = {}
@@ -58,6 +68,7 @@ def measures(launch: Launch) -> dict[str, PerInstruction]:
     return {key: found[key] for key in (*USUAL_COLUMNS, *found) if key in found}
 
 
+@functools.lru_cache(8)
 def lines_in(code: Code, file: str) -> NDArray[np.int64]:
     """Each instruction's line in a file, or 0 if it comes from another."""
     if file == PTX:

@@ -59,6 +59,20 @@ def lay_out(successors: Mapping[int, Sequence[int]], start: int, width: float) -
     )
 
 
+def edge_counts(counts: Mapping[int, int], successors: Mapping[int, Sequence[int]]) -> dict[tuple[int, int], int]:
+    """At most how many warps took each edge, from how often each node ran."""
+    edges = {(source, target) for source in counts for target in successors[source]}
+    certain = dict.fromkeys(counts, 0)  # arrivals from nodes that lead nowhere else
+    for source, target in edges:
+        certain[target] += counts[source] * (len(set(successors[source])) == 1)
+    return {
+        (source, target): min(
+            counts[source], max(counts[target] - certain[target] * (len(set(successors[source])) > 1), 0)
+        )
+        for source, target in edges
+    }
+
+
 def _spread(items: list[object], wanted: dict[object, float], width: float) -> dict[object, float]:
     """As near to their wanted places as they can be without touching: neighbours that collide move as one group."""
     sizes = [_GAP + (0 if isinstance(item, tuple) else width) for item in items]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import heapq
 from collections.abc import Iterator, Sequence
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, QRectF, Qt, QTimer, Signal
@@ -21,15 +22,15 @@ from PySide6.QtGui import (
     QTextCursor,
     QTextFormat,
 )
-from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip, QWidget
+from PySide6.QtWidgets import QMenu, QPlainTextEdit, QScrollBar, QTextEdit, QToolTip, QWidget
 
 from tracestudio.gui import formatting, theme
-from tracestudio.gui.source import syntax
-from tracestudio.gui.source.heat import HeatColumn, work_color
+from tracestudio.gui.source import heat, syntax
+from tracestudio.gui.source.heat import HeatColumn
 from tracestudio.gui.tasks import Latest
 from tracestudio.gui.widgets import tip
 
-_MARK_WIDTH = 16
+_MARK_WIDTH, _MOST_MARKS = 16, 200
 _Align = Qt.AlignmentFlag
 
 
@@ -39,6 +40,7 @@ class CodePane(QPlainTextEdit):
     line_chosen = Signal(int)
     margin_clicked = Signal(int)
     margin_menu_requested = Signal(int, QPoint)
+    menu_opening = Signal(QMenu)
     edited = Signal()
 
     def __init__(self, heat_share: float) -> None:
@@ -49,6 +51,7 @@ class CodePane(QPlainTextEdit):
         self.breakpoints: set[int] = set()
         self.remarks: dict[int, tuple[str, str]] = {}  # a line's severity and message
         self.chosen: list[int] = []
+        self.exact: int | None = None  # the one of `chosen` that is selected
         self.executing: int | None = None
         self._heat_share, self._quiet = heat_share, False
         self._lines: Sequence[int] | None = None
@@ -61,6 +64,7 @@ class CodePane(QPlainTextEdit):
         self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.setTabStopDistance(self.fontMetrics().horizontalAdvance("    "))
         self.setAcceptDrops(False)
+        self.setVerticalScrollBar(_HeatBar(self))
         self.updateRequest.connect(self._follow_text)
         self.textChanged.connect(self._note_edit)
         self.cursorPositionChanged.connect(self._note_move)
@@ -96,7 +100,10 @@ class CodePane(QPlainTextEdit):
         return self._lines[row] if self._lines and row < len(self._lines) else row + 1
 
     def block_of(self, line: int) -> QTextBlock:
-        return self.document().findBlockByNumber(self._rows.get(line, -1) if self._lines else line - 1)
+        return self.document().findBlockByNumber(self.row_of(line))
+
+    def row_of(self, line: int) -> int:
+        return self._rows.get(line, -1) if self._lines else line - 1
 
     def reveal(self, line: int, at_top: bool = False) -> None:
         """Put the cursor on a line, in sight, without choosing it."""
@@ -130,6 +137,7 @@ class CodePane(QPlainTextEdit):
             if kind != "note"
         ]
         tints += [(line, QColor(self.colors.selection)) for line in self.chosen[:500]]
+        tints += [(self.exact, theme.translucent(self.colors.accent, 0.3))] if self.exact else []
         tints += [(self.executing, theme.translucent(self.colors.category(1), 0.35))] if self.executing else []
         selections = []
         for line, color in tints:
@@ -142,6 +150,7 @@ class CodePane(QPlainTextEdit):
         self.setExtraSelections(selections)
         self._arrange()
         self._follow_text()
+        self.verticalScrollBar().update()
 
     def _arrange(self) -> None:
         last = max(self._lines) if self._lines else self.blockCount()
@@ -186,6 +195,15 @@ class CodePane(QPlainTextEdit):
         QToolTip.showText(event.globalPos(), tip(remark), self)
         return True
 
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if not self.textCursor().hasSelection() and event.reason() == QContextMenuEvent.Reason.Mouse:
+            self.setTextCursor(self.cursorForPosition(event.pos()))
+        self._note_move()
+        menu = self.createStandardContextMenu()
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.menu_opening.emit(menu)
+        menu.popup(event.globalPos())
+
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)
         self._note_move()
@@ -199,6 +217,30 @@ class CodePane(QPlainTextEdit):
             before = self.textCursor().block().text()[: self.textCursor().positionInBlock()]
             self.insertPlainText("\n" + before[: len(before) - len(before.lstrip())])
             self.ensureCursorVisible()
+
+
+class _HeatBar(QScrollBar):
+    """Shows where in the whole text the hot and the chosen lines lie."""
+
+    def __init__(self, pane: CodePane) -> None:
+        super().__init__(pane)
+        self.pane = pane
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        pane, half = self.pane, self.width() // 2
+        marks = [(line, QColor(pane.colors.accent), 0) for line in pane.chosen[:_MOST_MARKS]]
+        for column in sorted(pane.columns, key=lambda each: each.is_waste):
+            hottest = heapq.nlargest(_MOST_MARKS, column.heat, key=column.heat.__getitem__)
+            marks += [
+                (line, heat.color(share, column.is_waste, pane.colors), half)
+                for line in reversed(hottest)
+                if (share := column.heat[line]) > (0.1 if column.is_waste else 0.5)
+            ]
+        pitch = self.height() / pane.blockCount()
+        with QPainter(self) as painter:
+            for line, color, left in marks:
+                painter.fillRect(QRectF(left, pane.row_of(line) * pitch, half, min(max(pitch, 2), 5)), color)
 
 
 class _Margin(QWidget):
@@ -215,9 +257,12 @@ class _Margin(QWidget):
         metrics = QFontMetrics(self.small)
         self.numbers_end = left = _MARK_WIDTH + self.pane.fontMetrics().horizontalAdvance("0" * max(digits, 2)) + 8
         self.cells = []
-        for column in sorted(
-            self.pane.columns, key=lambda each: self.pane.is_listing and each.is_waste - 2 * each.has_waste
-        ):
+        columns = self.pane.columns
+        if self.pane.is_listing:  # which is short of room, so the worst waste comes first
+            worst = {id(each): max(each.heat.values(), default=0) for each in columns if each.is_waste}
+            columns = sorted(columns, key=lambda each: -worst.get(id(each), 0.1))
+            columns = [each for each in columns if each.has_waste or not each.is_waste]
+        for column in columns:
             width = 8 + max(metrics.horizontalAdvance(word) for word in ("99.9%", *column.label.split()))
             if left + width - self.numbers_end <= room:
                 self.cells.append((column, left, width))
@@ -253,14 +298,10 @@ class _Margin(QWidget):
         bottom, words, text = self.header - 3, painter.fontMetrics(), "more waste" if is_waste else "more work"
         for step in range(10):
             painter.fillRect(
-                left + 5 * step, bottom - words.ascent(), 5, 8, self._heat_color((step + 1) / 10, is_waste)
+                left + 5 * step, bottom - words.ascent(), 5, 8, heat.color((step + 1) / 10, is_waste, self.pane.colors)
             )
         painter.drawText(left + 54, bottom - words.descent(), text)
         return left + 70 + words.horizontalAdvance(text)
-
-    def _heat_color(self, heat: float, is_waste: bool) -> QColor:
-        colors = self.pane.colors
-        return theme.map_color("heat", 0.66 * heat, colors.dark) if is_waste else work_color(heat, colors)
 
     def _paint_row(self, painter: QPainter, line: int, top: float, height: float) -> None:
         pane, colors, middle = self.pane, self.pane.colors, top + height / 2
@@ -281,8 +322,7 @@ class _Margin(QWidget):
         for column, left, width in self.cells:
             if line in column.values:
                 painter.setPen(QColor(colors.muted))
-                if column.heat[line] > 0.005:
-                    fill = self._heat_color(column.heat[line], column.is_waste)
+                if fill := column.fill(line, colors):
                     painter.fillRect(QRect(left + 1, round(top), width - 1, round(height) - 1), fill)
                     painter.setPen(theme.text_on(fill))
                 painter.drawText(QRectF(left, top, width - 4, height), align, column.text(line))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path, PurePath
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
+from PySide6.QtGui import QAction, QKeySequence, QShortcut, QTextCursor
 from PySide6.QtWidgets import QFileDialog, QMenu, QSplitter, QStackedWidget, QToolButton
 
 from tracestudio.errors import SourceError
@@ -14,11 +15,13 @@ from tracestudio.gui import formatting
 from tracestudio.gui.forms.fields import Combo
 from tracestudio.gui.pages.page import Page
 from tracestudio.gui.source import heat
+from tracestudio.gui.source.edits import moved_lines
 from tracestudio.gui.source.graph import FlowGraph
 from tracestudio.gui.source.heat import PTX
 from tracestudio.gui.source.listing import kernel_listing
 from tracestudio.gui.source.pane import CodePane
 from tracestudio.gui.studio import Studio
+from tracestudio.gui.views.subject import Subject
 from tracestudio.gui.widgets import EmptyState, button, caption, column, label, line_edit, panel, row, set_role, tip
 from tracestudio.io.text import read_text
 from tracestudio.trace.code import Code
@@ -40,12 +43,14 @@ class SourceView(Page):
         self._beside, self._line = "ptx", 0  # the line is one that was chosen and has no instruction
         self._own_choice: int | None = None  # an instruction of code that is not the trace's
         self._revealed: tuple[object, ...] = ()
+        self.setObjectName("source")
         self._build()
         studio.project.opened.connect(lambda: setattr(self, "_revealed", ()))
         for pane in (self.source, self.ptx):
-            pane.line_chosen.connect(lambda line, pane=pane: self._choose_line(self._place(pane), line))
+            pane.line_chosen.connect(lambda line, pane=pane: self._choose_line(pane, line))
             pane.margin_clicked.connect(lambda line, pane=pane: self._toggle_breakpoint(pane, line))
             pane.margin_menu_requested.connect(lambda line, at, pane=pane: self._offer_menu(pane, line, at))
+            pane.menu_opening.connect(self._extend_menu)
         self.source.edited.connect(self._note_edit)
         self.graph.instruction_chosen.connect(self._select)
         studio.selection_changed.connect(self._follow_instruction)
@@ -74,7 +79,18 @@ class SourceView(Page):
                 stack.addWidget(widget)
         self._splitter.setSizes([6200, 3800])
         self._locate = button("Locate source…", self.locate, "link")
-        bar = row(self.files, self._state, None, self._locate, self.search, self._columns, self.beside, margin=5)
+        self._analyse = button("Measure each line…", lambda: self.studio.command_requested.emit("analyse"), "link")
+        bar = row(
+            self.files,
+            self._state,
+            None,
+            self._analyse,
+            self._locate,
+            self.search,
+            self._columns,
+            self.beside,
+            margin=5,
+        )
         layout = column(panel(bar, "bar"), spacing=0)
         layout.addWidget(self._splitter, 1)
         self._content = panel(layout)
@@ -101,6 +117,19 @@ class SourceView(Page):
         if file == self._own_file:
             return self.studio.project.source_text
         return self._located.get(file) or (self.code.sources.get(file) if self.code else None)
+
+    def _lines(self, pane: CodePane) -> NDArray[np.int64]:
+        """Each instruction's line in the pane, wherever edits have moved it, or 0."""
+        if not (code := self.code):
+            return np.zeros(0, np.int64)
+        lines, text = heat.lines_in(code, self._place(pane)), self._text_of(self.file)
+        if pane is self.ptx or text is None or (compiled := self._compiled_text) in (None, text):
+            return lines
+        return moved_lines(compiled, text).take(lines, mode="clip")
+
+    @property
+    def _compiled_text(self) -> str | None:
+        return (self.code and (self.code.ptx if self._is_ptx(self.file) else self.code.sources.get(self.file))) or None
 
     def fill(self) -> None:
         studio, survey = self.studio, self.studio.project.survey
@@ -142,7 +171,8 @@ class SourceView(Page):
 
     def _show_beside(self, what: str) -> None:
         self._beside = what
-        doubled = what == "ptx" and self._is_ptx(self.file) and bool(self.file)
+        # An imported trace has no PTX, and its listing is its source.
+        doubled = what == "ptx" and bool(self.file) and (self._is_ptx(self.file) or not (self.code and self.code.ptx))
         self._left.setVisible(bool(self.file))
         self._right.setVisible(bool(self.code) and not doubled and (what != "nothing" or not self.file))
         self._right.setCurrentWidget(self.graph if what == "graph" else self.ptx)
@@ -162,6 +192,7 @@ class SourceView(Page):
         shown = {key: each for key, each in measures.items() if key in usual ^ self._toggled}
         self.columns_menu.clear()
         self._columns.setVisible(bool(measures))
+        self._analyse.setVisible(bool(launch and launch.chunks and not measures))
         for key, measure in measures.items():
             action = self.columns_menu.addAction(caption(formatting.heading(measure.label)))
             action.setCheckable(True)
@@ -169,16 +200,14 @@ class SourceView(Page):
             action.triggered.connect(
                 lambda _=False, key=key: self._toggle_column(key), Qt.ConnectionType.QueuedConnection
             )
-        compiled = code and (code.ptx if self._is_ptx(self.file) else code.sources.get(self.file))
-        is_edited = bool(compiled) and compiled != self._text_of(self.file)
-        is_shifted = is_edited and (compiled or "").count("\n") + 1 != self.source.blockCount()
+        is_edited = self._compiled_text not in (None, self._text_of(self.file))
         self._state.setText("Edited: press F5 to run it again" if is_edited and launch else "")
         set_role(self._state, "warning")
         for pane in (self.source, self.ptx):
             place, pane.columns, pane.remarks, pane.executing = self._place(pane), [], {}, None
             pane.breakpoints = {line for file, line in studio.marks.breakpoints if file == place}
             if code:
-                lines = heat.lines_in(code, place) * (not (is_shifted and pane is self.source))
+                lines = self._lines(pane)
                 pane.columns = [heat.by_line(key, measure, lines) for key, measure in shown.items()]
                 for each in reversed(launch.findings[:1000] if launch else []):
                     if 0 <= each.instruction < len(lines):
@@ -211,12 +240,12 @@ class SourceView(Page):
         """Light the selected instruction's line, and all the PTX and basic blocks that come from it."""
         code, index = self.code, self._instruction
         self.source.chosen, self.ptx.chosen, blocks = [self._line] * bool(self._line), [], set()
+        self.ptx.exact = None
         if code and index is not None and not self._line:
             chosen = code.instructions[index]
             related = [each for each in code.instructions if (each.file, each.line) == (chosen.file, chosen.line)]
-            self.source.chosen = (
-                [chosen.ptx_line] if self._is_ptx(self.file) else [chosen.line] * (chosen.file == self.file)
-            )
+            self.source.chosen = [line] if (line := int(self._lines(self.source)[index])) else []
+            self.ptx.exact = chosen.ptx_line
             self.ptx.chosen, blocks = [each.ptx_line for each in related], {each.block for each in related}
         if self.source.hasFocus() and self.source.chosen and not self.source.isReadOnly():
             self.source.chosen = [self.source.cursor_line]
@@ -225,10 +254,10 @@ class SourceView(Page):
         if code and code.instructions and self._beside == "graph":
             launch = self.studio.launch if self._is_traced else None
             function = code.instructions[index or 0].function
-            if self._graphed != (graphed := (code, function, launch, self.studio.dark)):
-                counts = heat.measures(launch).get("executions") if launch else None
+            measures = heat.measures(launch) if launch else {}
+            if self._graphed != (graphed := (code, function, launch, list(measures), self.studio.dark)):
                 self._graphed = graphed
-                self.graph.show_function(code, function, counts.values if counts else None, self.studio.palette)
+                self.graph.show_function(code, function, measures, self.studio.palette)
             self.graph.mark(blocks)
 
     def _reveal_news(self) -> None:
@@ -250,7 +279,7 @@ class SourceView(Page):
         instruction = self.code.instructions[index]
         if instruction.file and instruction.file != self.file and not self._is_ptx(self.file):
             self._show_file(instruction.file)
-        self.source.reveal(instruction.ptx_line if self._is_ptx(self.file) else instruction.line)
+        self.source.reveal(int(self._lines(self.source)[index]))
         self.ptx.reveal(instruction.ptx_line)
 
     def _follow_instruction(self) -> None:
@@ -263,19 +292,18 @@ class SourceView(Page):
 
     def _select(self, index: int) -> None:
         if self._is_traced:
-            self.studio.select(instruction=index, position=None)
+            self.studio.select_point(instruction=index)
         else:
             self._own_choice = index
             self._follow_instruction()
 
-    def _choose_line(self, file: str, line: int) -> None:
+    def _choose_line(self, pane: CodePane, line: int) -> None:
         """Select the line's first instruction, or the one that has something to answer for."""
-        found = np.flatnonzero(heat.lines_in(self.code, file) == line).tolist() if self.code else []
-        is_current = file == PTX or not self.code or self.code.sources.get(file) == self._text_of(file)
-        self._line = 0 if found and is_current else line * (file == self._place(self.source))
-        if found and is_current and self._instruction not in found:
+        found = np.flatnonzero(self._lines(pane) == line).tolist()
+        self._line = 0 if found or pane is self.ptx else line
+        if found and self._instruction not in found:
             measures = heat.measures(self.studio.launch) if self.studio.launch and self._is_traced else {}
-            costs = [measures[key].values for key in ("excess_sectors", "bank_conflicts") if key in measures]
+            costs = [measures[key].values for key in heat.COSTS if key in measures]
             self._select(max(found, key=lambda index: sum(each[index] for each in costs)))
         self._mark_chosen()
 
@@ -287,8 +315,21 @@ class SourceView(Page):
                 self._located[file] = read_text(Path(file))  # a header in which the compiler found an error
             self._show_file(file)
         pane = self.ptx if self._is_ptx(file) and not (self.file and self._is_ptx(self.file)) else self.source
+        error = self.studio.project.survey and self.studio.project.survey.problems.get("source")
+        if pane is self.source and not error and (old := self._compiled_text) and (new := self._text_of(self.file)):
+            line = (
+                int(moved_lines(old, new).take(line, mode="clip")) or line
+            )  # a compiler's error is about the new text
         pane.reveal(line)
-        self._choose_line(self._place(pane), line)
+        self._choose_line(pane, line)
+
+    def _extend_menu(self, menu: QMenu) -> None:
+        if self._is_traced and self._instruction is not None and not self._line:
+            first = menu.actions()[0]
+            for title, act in Subject.of(self.studio).actions(self):
+                menu.insertAction(first, action := QAction(title, menu))
+                action.triggered.connect(lambda _=False, act=act: act())
+            menu.insertSeparator(first)
 
     def _toggle_breakpoint(self, pane: CodePane, line: int) -> None:
         self.studio.command_requested.emit("load_debugger")

@@ -27,7 +27,7 @@ class ComparisonView(Page):
         self._comparing.failed.connect(self._fail)
         self.heading, self.verdict = widgets.label(role="strong"), widgets.label(wrap=True)
         self.heading.setMinimumWidth(40)
-        self.against = QSpinBox(minimum=1, prefix="Baseline's launch ")
+        self.against = QSpinBox(prefix="Baseline's launch ")
         self.against.setKeyboardTracking(False)
         self.against.valueChanged.connect(self._start)
         self.go = widgets.button("Go to it", self._go_to_difference)
@@ -59,18 +59,18 @@ class ComparisonView(Page):
         if not studio.launch:
             self.say_no_trace("how it differs from a baseline")
         elif not studio.baseline or not len(studio.baseline.launches):
-            advice = "Keep this run, change the kernel and run it again. Run > Open baseline takes a saved trace."
+            advice = "Keep this run, change the kernel and run it again. Run > Open a baseline takes a saved trace."
             self.say("No baseline yet", advice, "Keep this run as the baseline", "keep_baseline")
         else:
             count = len(studio.baseline.launches)
             with QSignalBlocker(self.against):
-                self.against.setMaximum(count)
-                self.against.setValue(min(studio.selection.launch + 1, count))
+                self.against.setMaximum(count - 1)
+                self.against.setValue(min(studio.selection.launch, count - 1))
             self.against.setVisible(count > 1)
             self._start()
 
     def _start(self) -> None:
-        launch, baseline, index = self.studio.launch, self.studio.baseline, self.against.value() - 1
+        launch, baseline, index = self.studio.launch, self.studio.baseline, self.against.value()
         if launch and baseline:
             self.say("Comparing…", "")
             self._comparing.request(

@@ -48,7 +48,7 @@ class DivergenceView(ChartView):
         self._show_lanes()
 
     def _show_lanes(self) -> None:
-        explorer, warp, shown = self.subject.explorer, self.studio.selection.warp, self.lanes.chart
+        explorer, warp, shown = self.subject.explorer, self.subject.selection.warp, self.lanes.chart
         if not (isinstance(shown, LanesChart) and shown.explorer is explorer):
             shown = None
             self._charting.cancel()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
 from PySide6.QtCore import QEvent, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QGridLayout, QLabel, QStackedLayout, QWidget
 
 from tracestudio.cuda.demangle import short_name
 from tracestudio.gui import widgets
+from tracestudio.gui.source import heat
 from tracestudio.gui.studio import Studio
 from tracestudio.gui.theme import text_on
 from tracestudio.gui.views import colors, wording
@@ -19,6 +21,7 @@ from tracestudio.gui.views.subject import Subject, parts_of
 from tracestudio.trace.columns import LANES, RunFlag
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.summary.lanes import COUNT
+from tracestudio.trace.wording import shape
 
 Facts = dict[str, str]
 _ROW_LANES = 8
@@ -32,13 +35,14 @@ _FLAGS = {
 
 
 def _instruction_facts(subject: Subject, launch: Launch) -> Facts:
-    instruction, event, facts = subject.studio.selection.instruction, subject.picked, {}
+    instruction, event, facts = subject.selection.instruction, subject.picked, {}
     if instruction is not None and instruction < len(launch.code.instructions):
         static = launch.code.instructions[instruction]
         facts["Line"] = wording.line_name(static.file, static.line)
         facts["Source"] = wording.source_text(launch, static.file, static.line) if static.file else ""
         facts["PTX"] = wording.instruction_text(launch, instruction)
     if event:
+        facts["Shown"] = "One of its executions" * (subject.studio.selection.position is None)
         passed = f", {event.taken.bit_count()} with a true guard" if event.taken != event.mask else ""
         facts["Lanes"] = f"{event.mask.bit_count()} of 32 active{passed}"
         facts["Paths"] = f"{event.paths} on the divergence stack" if event.paths > 1 else ""
@@ -46,9 +50,18 @@ def _instruction_facts(subject: Subject, launch: Launch) -> Facts:
     return facts
 
 
+def _total_facts(subject: Subject, launch: Launch) -> Facts:
+    """What the generators measured over all the instruction's executions."""
+    if (instruction := subject.selection.instruction) is None or instruction >= len(launch.code.instructions):
+        return {}
+    own = (np.arange(len(launch.code.instructions)) == instruction).astype(np.int64)
+    columns = [heat.by_line(key, measure, own) for key, measure in heat.measures(launch).items()]
+    return {"": "\n".join(each.describe(1) for each in columns if each.values)}
+
+
 def _place_facts(subject: Subject, launch: Launch) -> Facts:
     selection, event, explorer, axis, facts = (
-        subject.studio.selection,
+        subject.selection,
         subject.picked,
         subject.explorer,
         subject.axis,
@@ -74,7 +87,7 @@ def _place_facts(subject: Subject, launch: Launch) -> Facts:
 
 
 def _memory_facts(subject: Subject, launch: Launch) -> Facts:
-    selection, found, facts = subject.studio.selection, subject.picked.requests if subject.picked else (), {}
+    selection, found, facts = subject.selection, subject.picked.requests if subject.picked else (), {}
     facts["Access"] = "\n".join(map(wording.request_name, found))
     facts["Cost"] = "\n".join(map(wording.request_verdict, found))
     if selection.address is not None:
@@ -104,8 +117,8 @@ def _period_facts(subject: Subject, launch: Launch) -> Facts:
 def _launch_facts(subject: Subject, launch: Launch) -> Facts:
     return {
         "Kernel": short_name(launch.kernel),
-        "Grid": " × ".join(map(str, launch.grid)),
-        "Block": " × ".join(map(str, launch.block)),
+        "Grid": shape(launch.grid),
+        "Block": shape(launch.block),
         "Issued": count(launch.warp_instructions, "warp instruction"),
     }
 
@@ -115,6 +128,7 @@ _SECTIONS = {
     "Instruction": _instruction_facts,
     "Memory": _memory_facts,
     "Warp": _place_facts,
+    "All its executions": _total_facts,
     "Launch": _launch_facts,
 }
 
@@ -171,6 +185,9 @@ class _Section(QWidget):
                 value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
                 value.setMinimumWidth(60)
                 value.setAlignment(Qt.AlignmentFlag.AlignTop)
+                if not name:
+                    self.form.addWidget(value, row, 0, 1, 2)
+                    continue
                 self.form.addWidget(heading := widgets.label(name, "muted"), row, 0)
                 self.form.addWidget(value, row, 1)
                 heading.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 8))
@@ -187,10 +204,10 @@ class Inspector(QWidget):
         self.sections = {title: _Section(title) for title in _SECTIONS}
         self.lanes = LaneGrid(self.subject)
         self.hint = widgets.label(
-            "Click anything in the Timeline, Divergence or Memory view to inspect it.", "muted", True
+            "Click a line in Source, or anything in Timeline, Divergence or Memory, to inspect it.", "muted", True
         )
         self.source = widgets.button("Show source", lambda: studio.view_requested.emit("source"))
-        self.debug = widgets.button("Debug from here", lambda: studio.debug_requested.emit(studio.selection))
+        self.debug = widgets.button("Debug from here", self.subject.debug)
         period, instruction, *rest = self.sections.values()
         buttons = widgets.row(self.source, self.debug, None)
         content = widgets.column(
@@ -212,7 +229,7 @@ class Inspector(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        subject, selection = self.subject, self.studio.selection
+        subject, selection = self.subject, self.subject.selection
         self._pages.setCurrentIndex(int(subject.launch is not None))
         if not self.isVisible() or not subject.launch:
             return
@@ -221,5 +238,5 @@ class Inspector(QWidget):
         self.lanes.setVisible(subject.picked is not None)
         self.lanes.update()
         self.source.setVisible(selection.instruction is not None)
-        self.debug.setVisible(selection.warp is not None)
+        self.debug.setVisible(selection.warp is not None and self.studio.job is not None)
         self.hint.setVisible(selection.warp is None and not selection.time_range)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSpinBox, QStackedWidget
 
 from tracestudio.gui.studio import Studio
+from tracestudio.gui.tasks import Latest
 from tracestudio.gui.views import wording
 from tracestudio.gui.views.chart_view import ChartView, choice, split
 from tracestudio.gui.views.memory_charts import KIND_TITLES, AddressChart, BufferChart, natural_width
@@ -50,7 +53,8 @@ class MemoryView(ChartView):
         self.arrange(controls, split(self._shown, self.diagram, 140))
         self.row_width.hide()
         self.scope.hide()
-        studio.selection_changed.connect(self._follow_scope)
+        self._sampling = Latest(self)
+        self.subject.selected.connect(self._follow_scope)
 
     def obstacle(self, explorer: Explorer) -> tuple[str, str] | None:
         if explorer.addresses.bands:
@@ -69,6 +73,8 @@ class MemoryView(ChartView):
 
     def _list_allocations(self, explorer: Explorer) -> None:
         bands, self._listed = explorer.addresses.bands, explorer
+        self.diagram.offer(None)
+        self._sampling.request(partial(most_wasteful, explorer), self.diagram.offer)
         with QSignalBlocker(self.allocation):
             self.allocation.clear()
             self.allocation.addItems(["All memory", *map(wording.band_title, bands)])
@@ -101,7 +107,7 @@ class MemoryView(ChartView):
         """The warps and the instructions to list."""
         scope, warp, instruction = (
             self.scope.currentText(),
-            self.studio.selection.warp,
+            self.subject.selection.warp,
             self.studio.selection.instruction,
         )
         if scope.endswith(("block", "warp")) and warp is not None:

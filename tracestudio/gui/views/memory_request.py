@@ -16,7 +16,7 @@ from tracestudio.gui.views.drawing.sketch import small_font
 from tracestudio.gui.views.subject import Subject, parts_of
 from tracestudio.trace.columns import LANES, Space
 from tracestudio.trace.summary import requests
-from tracestudio.trace.summary.explorer import Request
+from tracestudio.trace.summary.explorer import Event, Request
 
 _Align = Qt.AlignmentFlag
 _SECTORS_A_LINE = requests.LINE_BYTES // requests.SECTOR_BYTES
@@ -38,6 +38,7 @@ class RequestDiagram(QWidget):
     def __init__(self, subject: Subject) -> None:
         super().__init__()
         self.subject, self.studio = subject, subject.studio
+        self.example: Event | None = None  # shown until something is selected
         self._pointer: QPointF | None = None
         self.setMouseTracking(True)
         self.setMinimumHeight(7 * self._line)
@@ -49,8 +50,16 @@ class RequestDiagram(QWidget):
         return round(QFontMetricsF(small_font()).height()) + 3
 
     @property
+    def shown(self) -> Event | None:
+        return self.subject.picked or (self.example if self.studio.selection.instruction is None else None)
+
+    def offer(self, example: Event | None) -> None:
+        self.example = example
+        self.update()
+
+    @property
     def request(self) -> Request | None:
-        found = self.subject.picked.requests if self.subject.picked else ()
+        found = self.shown.requests if self.shown else ()
         return next((each for each in found if each.space == self.studio.selection.space), found[0] if found else None)
 
     def _cell(self, place: float, places: float, top: float, widest: float = 1e9) -> QRectF:
@@ -115,6 +124,7 @@ class RequestDiagram(QWidget):
                 self._paint(painter, request)
             else:
                 advice = "Click an access to see its lanes in sectors and cache lines, or in banks."
+                advice = f"The selected instruction made no access. {advice}" if self.shown else advice
                 painter.drawText(self.rect(), _Align.AlignCenter | Qt.TextFlag.TextWordWrap, advice)
 
     def _paint(self, painter: QPainter, request: Request) -> None:
@@ -151,12 +161,14 @@ class RequestDiagram(QWidget):
             paint_tip(painter, tip, self._pointer, QSizeF(self.size()), palette)
 
     def _paint_heading(self, painter: QPainter, request: Request) -> None:
-        palette, event, launch, line = self.studio.palette, self.subject.picked, self.subject.launch, self._line
+        palette, event, launch, line = self.studio.palette, self.shown, self.subject.launch, self._line
         assert event and launch
         cost, needed, unit = requests.cost(request)
         verdict = f"{wording.request_name(request)}: {wording.request_verdict(request)}"
         if unit == "sector":
             verdict += f" ({count(len(requests.sectors(request).lines), 'cache line')})"
+        if not self.subject.picked:
+            verdict = f"{'The most wasteful access' if cost > needed else 'For example'}. {verdict}"
         static = wording.instruction_lines(launch, event.instruction).replace("\n", "   ")
         painter.setFont(small_font())
         for top, color, text in (
@@ -192,4 +204,4 @@ class RequestDiagram(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.request and (lane := self._lane_at(event.position())) is not None:
-            self.subject.select(parts_of(self.subject.picked, lane))
+            self.subject.select(parts_of(self.shown, lane))

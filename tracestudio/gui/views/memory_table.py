@@ -107,7 +107,7 @@ class AccessTable(QWidget):
             self._filtering.cancel()
             self._turn_page()
             return
-        position = self.subject.studio.selection.position
+        position = self.subject.selection.position
 
         def work(progress: Progress) -> tuple[Listing, int]:
             listing = Listing(explorer, chosen, progress)
@@ -161,7 +161,7 @@ class AccessTable(QWidget):
         self._then_select = None
 
     def _mark_selected(self) -> None:
-        selection = self.subject.studio.selection
+        selection = self.subject.selection
         with QSignalBlocker(self.table):
             self.table.clearSelection()
             for number, (row, _, _) in enumerate(self.lines):

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from tracestudio.gui.studio import Studio
+from tracestudio.gui.studio import Selection, Studio
 from tracestudio.gui.tasks import Latest, Task, explain
 from tracestudio.gui.views.time_axis import TimeAxis, time_axis
 from tracestudio.progress import Progress
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.summary.explorer import Event, Explorer, explore, forget
 from tracestudio.trace.summary.periods import Period, measure
-
-_POINT = dict.fromkeys(("warp", "lane", "instruction", "position", "space", "address"))
+from tracestudio.trace.summary.requests import telling_execution
 
 
 def parts_of(event: Event | None, lane: int | None = None) -> dict[str, Any]:
@@ -43,6 +43,7 @@ class Subject(QObject):
         self.explorer: Explorer | None = None
         self.axis: TimeAxis | None = None
         self.picked: Event | None = None
+        self._picked_for: tuple[int | None, ...] = ()
         self.period: Period | None = None
         self.prefers_cycles = True
         self.failure, self.fraction = "", 0.0
@@ -60,8 +61,14 @@ class Subject(QObject):
     def busy(self) -> bool:
         return self._reading.busy or bool(self._opening and not self.explorer and not self.failure)
 
+    @property
+    def selection(self) -> Selection:
+        """The studio's. If that names an instruction but no event, one of its executions stands in."""
+        chosen = self.studio.selection
+        return replace(chosen, **parts_of(self.picked, chosen.lane)) if chosen.position is None else chosen
+
     def open(self) -> None:
-        """Start to read the launch, which nobody pays for until a view is shown."""
+        """Start to read the launch."""
         if self._opening or not (launch := self.launch) or not len(launch.chunks):
             return
         cycles = self.prefers_cycles
@@ -80,15 +87,17 @@ class Subject(QObject):
         self._reopen()
 
     def select(self, parts: dict[str, Any]) -> None:
-        """Replace the selected point; the time range stays unless it is named."""
-        self.studio.select(**(_POINT | parts))
+        self.studio.select_point(**parts)
 
     def actions(self, asker: QWidget) -> list[tuple[str, Callable[[], None]]]:
         """For the context menu of something that is selected first."""
         studio, views = self.studio, ["source", "timeline", "divergence", "memory"]
         views = [name for name in views if not ((own := asker.window().findChild(QWidget, name)) and own.isVisible())]
         shows = [(f"Show in {name.title()}", partial(studio.view_requested.emit, name)) for name in views]
-        return [*shows, ("Debug from here", lambda: studio.debug_requested.emit(studio.selection))]
+        return [*shows, ("Debug from here", self.debug)]
+
+    def debug(self) -> None:
+        self.studio.debug_requested.emit(self.selection)
 
     def _start_over(self) -> None:
         forget()
@@ -134,20 +143,28 @@ class Subject(QObject):
             self.launch, self.axis = launch, None
             self._reopen()
         selection, explorer, axis = self.studio.selection, self.explorer, self.axis
-        if self.picked and self.picked.position != selection.position:
+        wanted = (
+            (selection.position,)
+            if selection.position is not None
+            else (selection.instruction, selection.warp, selection.lane)
+        )
+        if wanted != self._picked_for and not (self.picked and wanted == (self.picked.position,)):
             self.picked = None
+        self._picked_for = wanted
         if self.period and self.period[:2] != selection.time_range:
             self.period = None
 
         def work(progress: Progress) -> tuple[Event | None, Period | None]:
             assert explorer and axis
             event = None if selection.position is None else explorer.event(selection.position)
+            if selection.position is None and selection.instruction is not None:
+                event = telling_execution(explorer, selection.instruction, selection.warp, selection.lane, progress)
             if event:
                 axis.locate(event)
             return event, selection.time_range and measure(explorer, axis.schedule, *selection.time_range)
 
         self._reading.cancel()
-        if selection.position is not None or selection.time_range:
+        if (selection.position, selection.instruction) != (None, None) or selection.time_range:
             if explorer:
                 self._reading.request(work, self._read)
             else:

@@ -72,7 +72,7 @@ class LaunchChart(Chart):
         name, size = self.items[item]
         if item >= self.launches:
             return Hit(self._area(item), f"{name}\n{count(size, 'byte')}")
-        text = f"Launch {item + 1}: {name}\n{count(size, 'warp instruction')}"
+        text = f"Launch {item}: {name}\n{count(size, 'warp instruction')}"
         return Hit(self._area(item), text, lambda progress: {"launch": item})
 
     def y_ticks(self, view: Viewport) -> Ticks:

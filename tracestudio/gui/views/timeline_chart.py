@@ -114,13 +114,13 @@ class TimelineChart(Chart):
 
     def _part_sms(self, sketch: Sketch, color: str) -> Sketch:
         shown, ink = sketch.view.window.within(self.extent), rgb(sketch.view.palette.grid)
-        if shown.left < (start := self.schedule.first_start):
-            sketch.boxes(0, start, shown.top, shown.bottom, ink, gap=1)
-            sketch.labels([(shown._replace(right=start), ("Launch overhead", "Launch"), ink)])
         if self.sm_rows * sketch.view.scale[1] >= 3:
             ys = np.arange(math.ceil(shown.top / self.sm_rows), shown.bottom / self.sm_rows) * self.sm_rows
             ys = ys[ys > 0] - 1 / sketch.view.scale[1]
             sketch.boxes(shown.left, shown.right, ys, ys, rgb(color))
+        if shown.left < (start := self.schedule.first_start):
+            sketch.boxes(0, start, shown.top, shown.bottom, ink, gap=1)
+            sketch.labels([(shown._replace(right=start), ("Launch overhead", "Launch"), ink)])
         return sketch
 
     def _from_afar(self, view: Viewport) -> Sketch:

@@ -60,7 +60,7 @@ def _inks(axis: TimeAxis, counter: Counter, track: int, palette: Palette) -> lis
 def stall_legend(axis: TimeAxis, palette: Palette) -> list[Swatch]:
     """The stacked track's three largest parts."""
     parts = [
-        (float(curve @ np.diff(counter.edges)), Swatch(name, ink))
+        (float(curve @ np.diff(counter.edges)), Swatch(f"{counter.title}: {name.lower()}", ink))
         for counter in axis.counters
         if counter.stacked
         for (name, curve), ink in zip(counter.curves.items(), _inks(axis, counter, 0, palette), strict=True)

@@ -125,7 +125,9 @@ class Explorer:
             own = runs.take(rows)
             yield own.take(np.flatnonzero((own.ends > begin) & (own.begins - own.waits <= end)))
 
-    def worst_event(self, name: str, cell: Window, progress: Progress = silent) -> Event | None:
+    def worst_event(
+        self, name: str, cell: Window, progress: Progress = silent, lane: int | None = None
+    ) -> Event | None:
         """The first of the events with the fewest lanes in a cell of the plane "steps", "lines" or "instructions"."""
         plane, best = self.planes[name], (LANES + 1, -1)
         assert plane.whole
@@ -139,6 +141,8 @@ class Explorer:
             else:
                 skipped = wanted[np.searchsorted(wanted, records["first"])] - records["first"]
             inside = (records["warp"] >= cell.top) & (records["warp"] < cell.bottom) & (skipped < records["length"])
+            if lane is not None:
+                inside &= records["mask"] >> lane & 1 != 0
             if (rows := np.flatnonzero(inside)).size:
                 active = lanes.active_lanes(records[rows])
                 row = rows[active.argmin()]
@@ -146,6 +150,21 @@ class Explorer:
             if best[0] <= floor:
                 break
         return self.event(best[1])
+
+    def execution_of(self, instruction: int, warp: int | None, lane: int | None, progress: Progress) -> Event | None:
+        """The one with the fewest lanes: of a thread, of a warp, or of the launch."""
+        plane = self.planes["instructions"]
+        assert plane.whole
+        column = plane.extent._replace(left=instruction, right=instruction + 1)
+        if warp is not None:
+            return self.worst_event("instructions", column._replace(top=warp, bottom=warp + 1), progress, lane)
+        known = plane.whole.cropped(column)
+        scores = (known.values[lanes.COUNT] > 0) * (1 + known.values[lanes.MOST_IDLE])
+        if not scores.any():
+            return None
+        top = int(scores.max(axis=1).argmax()) * known.cell[1]
+        likely = self.worst_event("instructions", column._replace(top=top, bottom=top + known.cell[1]), progress)
+        return likely or self.worst_event("instructions", column, progress)  # a cell may hold several instructions
 
     def worst_in_blocks(self, first: int, stop: int, progress: Progress = silent) -> Event | None:
         warps = self.planes["steps"].extent._replace(top=first * self.block_warps, bottom=stop * self.block_warps)

@@ -13,7 +13,7 @@ from tracestudio.trace.summary.addresses import access_positions
 from tracestudio.trace.summary.explorer import Event, Explorer, Request, read_requests
 
 SECTOR_BYTES, LINE_BYTES, BANKS, WORD_BYTES = 32, 128, 32, 4
-_SAMPLED_CHUNKS, _SAMPLED_INSTRUCTIONS = 4, 200
+_SAMPLED_CHUNKS, _SAMPLED_INSTRUCTIONS, _SAMPLED_REQUESTS = 4, 200, 32
 
 
 class Sectors(NamedTuple):
@@ -104,6 +104,23 @@ def most_wasteful(explorer: Explorer, progress: Progress) -> Event | None:
                 taken, needed, _ = cost(request)
                 best = max(best, (max(taken - needed, 0) * count, -position))
     return explorer.event(-best[1]) if len(chunks) else None
+
+
+def telling_execution(
+    explorer: Explorer, instruction: int, warp: int | None, lane: int | None, progress: Progress
+) -> Event | None:
+    """The execution with the fewest lanes, unless one near it wastes more sectors or wavefronts."""
+    event = explorer.execution_of(instruction, warp, lane, progress)
+    if not event or warp is not None:
+        return event
+    chunk = explorer.chunk(explorer.chunk_at(event.position))
+    rows = np.flatnonzero(chunk.accesses["instruction"] == instruction)
+    if not len(rows := rows[:: len(rows) // _SAMPLED_REQUESTS | 1]):
+        return event
+    wastes = [taken - needed for taken, needed, _ in map(cost, read_requests(chunk, rows))]
+    if max(wastes) <= 0 and event.requests:
+        return event
+    return explorer.event(int(access_positions(chunk)[rows[np.argmax(wastes)]]))
 
 
 def stride(request: Request) -> int | None:

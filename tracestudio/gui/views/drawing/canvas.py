@@ -132,7 +132,7 @@ class Canvas(QWidget):
 
     def zoom_to_selection(self) -> None:
         assert self.chart
-        selection = self.studio.selection
+        selection = self.subject.selection
         if self.chart.selects_time and selection.time_range:
             self.show_window(Window(*selection.time_range, *self.shown[2:]))
         elif areas := self.chart.highlights(selection, self.subject.picked):
@@ -145,7 +145,7 @@ class Canvas(QWidget):
         self.update()
         if not self.chart or not self.isVisible():
             return
-        earlier, self._revealed = self._revealed, self.chart.highlights(self.studio.selection, self.subject.picked)
+        earlier, self._revealed = self._revealed, self.chart.highlights(self.subject.selection, self.subject.picked)
         if self._revealed and self._revealed != earlier and self._clicked not in (self.studio.selection, _CHOOSING):
             (left, right, top, bottom), shown, scale = self._revealed[-1], self.shown, self.view.scale
             across = (left + right - shown.left - shown.right) / 2 if right <= shown.left or left >= shown.right else 0
@@ -229,7 +229,7 @@ class Canvas(QWidget):
                 self._paint(painter, self.chart, self.frame, self.view)
 
     def _paint(self, painter: QPainter, chart: Chart, frame: Frame, view: Viewport) -> None:
-        sketch, selection = self.sketch, self.studio.selection
+        sketch, selection = self.sketch, self.subject.selection
         frame.paint(
             painter, view, sketch, self._failure or ("" if sketch and not sketch.rough else "Reading the trace…")
         )
