@@ -84,7 +84,7 @@ def _details(result: Result, code: Code | None) -> Iterator[str]:
 
 def _results(results: dict[str, Result], code: Code | None, full: bool) -> Iterator[str]:
     for name, result in results.items():
-        metrics = [each for each in result.metrics.values() if full or each.value]
+        metrics = [each for each in result.metrics.values() if full or each.value] or [*result.metrics.values()]
         width = max((len(metric.label) for metric in metrics), default=0)
         lines = [result.error] * bool(result.error) + [
             f"{metric.label:{width}}  {with_unit(number(metric.value), metric.unit)}{' (estimate)' * metric.estimate}"

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from tracestudio.caching import entry_path, read_entry, write_entry
 from tracestudio.cuda import nvcc
+from tracestudio.cuda.toolkit import NEEDS_CURAND
 from tracestudio.errors import Cancelled, Error
 from tracestudio.paths import cache_folder
 from tracestudio.progress import Progress, silent
@@ -32,6 +33,8 @@ _OWN_OPTIONS = re.compile(r"(-o|--output-file|-c|--compile|-dc|-ptx|--ptx|-E|-cu
 _SAME_IN_ANY_FOLDER = re.compile(r"(-[IL])?/[^,]*$|-[DOGgl]|-Wno-|-(arch|cudart|rdc|std)=")
 _HINTS = {
     r"undefined reference to `cu[A-Z]": "The driver API (cuInit, cuLaunchKernel, ...) is not supported.",
+    r"curand_kernel\.h: No such file": NEEDS_CURAND,
+    r"(cu(blas|fft|sparse|solver|dnn)\w*|npp\w*|nccl)\.h: No such": "That library cannot run without a GPU.",
     r"undefined reference to `main'": "None of the files has a main.",
     r"Unresolved extern function": "Device code that calls across files needs -rdc=true.",
     r"surface is not a template": "Surface references are not supported; surface objects are.",

@@ -14,7 +14,7 @@ from tracestudio.caching import entry_path, read_entry, write_entry
 from tracestudio.cuda import host_sources, nvrtc
 from tracestudio.cuda.compiler_flags import Flags, parse_flags
 from tracestudio.cuda.includes import HEADERS, STANDARD_HEADERS, reachable_headers
-from tracestudio.cuda.toolkit import NEEDS_NVCC, find_nvcc
+from tracestudio.cuda.toolkit import NEEDS_CURAND, NEEDS_NVCC, find_nvcc
 from tracestudio.errors import LaunchError, SourceError
 from tracestudio.progress import Progress, silent
 
@@ -97,7 +97,8 @@ def _compile(source: Source, flags: Flags, instance: str, progress: Progress) ->
             raise _error_from(log, source, instance)
         if not find_nvcc():
             error = _error_from(log[log.rfind("\n", 0, reason[0]) + 1 :], source, "")
-            raise SourceError(f"{reason[1]} {NEEDS_NVCC}", error.file, error.line)
+            cause = NEEDS_CURAND if "find curand_kernel.h" in reason[1] else f"{reason[1]} {NEEDS_NVCC}"
+            raise SourceError(cause, error.file, error.line)
     elif not find_nvcc():
         raise SourceError(f"NVIDIA has no NVRTC for this platform, so CUDA source {NEEDS_NVCC}", str(source.path))
     ptx, log, symbol = host_sources.compile_to_ptx(source.text, source.path, flags, instance, progress)

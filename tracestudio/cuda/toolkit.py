@@ -9,9 +9,11 @@ from pathlib import Path
 
 from tracestudio.errors import Error
 
-PIP_INSTALL = f"{sys.executable} -m pip install"
+_PIP_INSTALL = f"{sys.executable} -m pip install"
 _EXTRA = "'nvidia-cuda-nvcc==13.*' 'nvidia-cuda-profiler-api==13.*' 'nvidia-nvtx==13.*'"
-NEEDS_NVCC = f"needs nvcc: put it on PATH, or run {PIP_INSTALL} {_EXTRA}"
+NEEDS_NVCC = f"needs nvcc: put it on PATH, or run {_PIP_INSTALL} {_EXTRA}"
+# Its device functions are all in headers, but the wheel is too large to install unasked.
+NEEDS_CURAND = f"cuRAND's device functions need its headers: run {_PIP_INSTALL} 'nvidia-curand==10.4.*'"
 
 
 def wheel_folders() -> list[Path]:
