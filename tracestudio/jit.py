@@ -79,18 +79,19 @@ class _Compiled:
 
 class _Inlined(_Compiled):
     @functools.cached_property
-    def dispatcher(self) -> Any:
+    def _for_callers(self) -> Any:
         import numba
 
         wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
         return numba.njit(_nrt=False, forceinline=True, error_model="numpy", **wrappers)(self.function)
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+    @property
+    def _numba_type_(self) -> Any:
+        return self._for_callers._numba_type_
 
 
 def inlined(function: Function) -> Function:
-    """A part of `@compiled` functions that neither makes nor returns arrays. Python calls it as plain Python.
+    """A part of `@compiled` functions that neither makes nor returns arrays.
 
     It counts no references to its arrays, which costs Numba more than a short function's work.
     """

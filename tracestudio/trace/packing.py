@@ -1,7 +1,8 @@
-"""A chunk as compressed bytes: its columns apart, the growing ones as differences, under zstd."""
+"""A chunk as compressed bytes: its counts, what `prediction` leaves of its rows, and its values, under zstd."""
 
 from __future__ import annotations
 
+import itertools
 import struct
 import threading
 from collections.abc import Sequence
@@ -11,19 +12,22 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
+from tracestudio.trace import prediction
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.columns import ACCESS, REGISTER_VALUE, RUN
 
 MAX_UNPACKED_BYTES = 2 << 30
-_COUNTS = struct.Struct("<5q")  # of runs, accesses, offsets, memory values and register values; -1 for no column
-# Rows of 32-bit words that hold differences: a run's warp; both halves of an access's base, and its run.
-_GROWING_IN_RUNS, _GROWING_IN_ACCESSES = (0,), (0, 1, 3)
+# Runs, accesses, offsets and words of the stream; then memory values and register values, with -1 for no column.
+_COUNTS = struct.Struct("<6q")
 
 
 class _Contexts(threading.local):
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        # What prediction leaves is either little or noise, which a more thorough level would search in vain.
+        self.chunk_compressor = zstandard.ZstdCompressor(level=-10, write_checksum=True)
         self.decompressor = zstandard.ZstdDecompressor()
+        self.body = np.empty(0, np.uint8)  # used again, since touching fresh memory costs more than packing does
 
 
 _contexts = _Contexts()
@@ -43,50 +47,45 @@ def decompress(data: bytes) -> bytes:
         raise ValueError(str(error)) from None
 
 
-def _to_columns(records: NDArray[np.void], growing: Sequence[int], out: NDArray[np.uint8]) -> None:
-    words = np.ascontiguousarray(records).view(np.uint32).reshape(-1, records.itemsize // 4)
-    columns = out.view(np.uint32).reshape(words.shape[::-1])
-    columns[:] = words.T
-    for column in growing:
-        np.subtract(words[1:, column], words[:-1, column], out=columns[column, 1:])
+def _convert(
+    direction: Any, columns: Sequence[NDArray[Any]], misses: NDArray[np.uint8], stream: NDArray[np.uint8]
+) -> int:
+    """Return the words of the stream that stand for the columns."""
+    from tracestudio import standalone  # which imports LLVM
 
-
-def _from_columns(data: NDArray[np.uint8], dtype: np.dtype, growing: Sequence[int]) -> NDArray[np.void]:
-    columns = data.view(np.uint32).reshape(dtype.itemsize // 4, -1)
-    words = np.empty(columns.shape[::-1], np.uint32)
-    for index, column in enumerate(columns):
-        if index in growing:
-            np.add.accumulate(column, out=words[:, index])
-        else:
-            words[:, index] = column
-    return words.reshape(-1).view(dtype)
+    (runs, accesses, offsets), end = columns, np.zeros(1, np.int64)
+    rows, history = (runs.view(np.uint32), accesses.view(np.uint32)), prediction.new_history(len(misses))
+    standalone.call(direction, *rows, offsets, history, misses, stream.view(np.uint32), stream, end)
+    return int(end[0])
 
 
 def _sections(body: NDArray[np.uint8], counts: Sequence[int]) -> list[NDArray[np.uint8]]:
-    sections, at = [], _COUNTS.size
-    for count, width in zip(counts, (RUN.itemsize, ACCESS.itemsize, 4, 1, REGISTER_VALUE.itemsize), strict=True):
-        sections.append(body[at : at + max(count, 0) * width])
-        at += max(count, 0) * width
-    if at != len(body):
+    """The stream, the misses, the memory values, the register values, and what follows them."""
+    runs, accesses, _, words, values, registers = counts
+    sizes = 4 * words, runs + accesses, max(values, 0), max(registers, 0) * REGISTER_VALUE.itemsize
+    edges = list(itertools.accumulate(sizes, initial=_COUNTS.size))
+    if edges[-1] > len(body):
         raise ValueError("a chunk's size does not match its counts")
-    return sections
+    return [body[start:end] for start, end in itertools.pairwise([*edges, len(body)])]
 
 
 def pack_chunk(chunk: Chunk) -> bytes:
-    arrays = chunk.runs, chunk.accesses, chunk.offsets, chunk.memory_values, chunk.register_values
-    counts = [-1 if array is None else len(array) for array in arrays]
-    body = np.empty(_COUNTS.size + chunk.nbytes, np.uint8)
+    columns = [np.ascontiguousarray(each) for each in (chunk.runs, chunk.accesses, chunk.offsets)]
+    extras, lengths = (chunk.memory_values, chunk.register_values), [len(each) for each in columns]
+    misses, room = np.empty(lengths[0] + lengths[1], np.uint8), 4 * prediction.most_words(*lengths)
+    size = _COUNTS.size + room + len(misses) + sum(each.nbytes for each in extras if each is not None)
+    if len(_contexts.body) < size:
+        _contexts.body = np.empty(size + size // 4, np.uint8)
+    body = _contexts.body
+    words = _convert(prediction.encode, columns, misses, body[_COUNTS.size :][:room]) + prediction.SLACK
+    counts = *lengths, words, *(-1 if each is None else len(each) for each in extras)
     _COUNTS.pack_into(body.data, 0, *counts)
-    runs, accesses, offsets, *extras = _sections(body, counts)
-    _to_columns(chunk.runs, _GROWING_IN_RUNS, runs)
-    _to_columns(chunk.accesses, _GROWING_IN_ACCESSES, accesses)
-    # The sign goes to the lowest bit, so that the upper bytes of small offsets are all zero.
-    folded = chunk.offsets << 1 ^ chunk.offsets >> 31
-    offsets.reshape(4, -1)[:] = folded.view(np.uint8).reshape(-1, 4).T
-    for section, array in zip(extras, arrays[3:], strict=True):
+    stream, *sections, rest = _sections(body, counts)
+    stream[-4 * prediction.SLACK :] = 0
+    for section, array in zip(sections, (misses, *extras), strict=True):
         if array is not None:
             section[:] = np.ascontiguousarray(array).view(np.uint8)
-    return compress(body)
+    return _contexts.chunk_compressor.compress(body[: len(body) - len(rest)].data)
 
 
 def unpack_chunk(data: bytes, start: int) -> Chunk:
@@ -94,17 +93,15 @@ def unpack_chunk(data: bytes, start: int) -> Chunk:
     body = np.frombuffer(decompress(data), np.uint8)
     if len(body) < _COUNTS.size:
         raise ValueError("a chunk is cut short")
-    counts = _COUNTS.unpack_from(body.data)
-    runs, accesses, planes, values, registers = _sections(body, counts)
-    octets = np.empty((len(planes) // 4, 4), np.uint8)
-    for index, plane in enumerate(planes.reshape(4, -1)):
-        octets[:, index] = plane
-    folded = octets.reshape(-1).view(np.uint32)
-    return Chunk(
-        start,
-        _from_columns(runs, RUN, _GROWING_IN_RUNS),
-        _from_columns(accesses, ACCESS, _GROWING_IN_ACCESSES),
-        (folded >> 1 ^ -(folded & 1)).view(np.int32),
-        values.copy() if counts[3] >= 0 else None,
-        registers.copy().view(REGISTER_VALUE) if counts[4] >= 0 else None,
-    )
+    counts, dtypes = _COUNTS.unpack_from(body.data), (RUN, ACCESS, np.dtype(np.int32))
+    size = sum(count * dtype.itemsize for count, dtype in zip(counts, dtypes, strict=False))
+    if min(counts[:4]) < 0 or size > MAX_UNPACKED_BYTES:
+        raise ValueError("a chunk has impossible counts")
+    stream, misses, values, registers, rest = _sections(body, counts)
+    runs, accesses, offsets = columns = [np.empty(*each) for each in zip(counts, dtypes, strict=False)]
+    words = _convert(prediction.decode, columns, misses, stream)
+    if len(rest) or words == prediction.DAMAGED or words + prediction.SLACK != counts[3]:
+        raise ValueError("a chunk's size does not match its counts")
+    memory_values = values.copy() if counts[4] >= 0 else None
+    register_values = registers.copy().view(REGISTER_VALUE) if counts[5] >= 0 else None
+    return Chunk(start, runs, accesses, offsets, memory_values, register_values)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.trace.chunk import Chunk
+from tracestudio.jit import compiled, inlined, int64
+from tracestudio.trace.chunk import Chunk, count_bits
 from tracestudio.trace.code import Code
 from tracestudio.trace.columns import LANES, AccessKind, Extra, RunFlag, Space
 from tracestudio.trace.findings import Finding
@@ -22,6 +23,7 @@ _MAX_THREADS_PER_BLOCK = 2048
 _MAX_MEMORY_PER_BLOCK = 1 << 25
 _MAX_ACCESS_BYTES = 256
 _BARRIERS = 16
+_ARRIVED = int(RunFlag.WARP_ARRIVED)
 
 
 def require(condition: Any, cause: str) -> None:
@@ -78,42 +80,74 @@ def check_result(result: Result, code: Code) -> None:
     )
 
 
-def _check_runs(runs: NDArray[np.void], launch: Launch, length: int) -> None:
-    require(len(runs) and runs["length"].all() and runs["mask"].all(), "a chunk or a run is empty")
-    require(runs["length"].sum(dtype=np.int64) == length, "a chunk's length differs from the index")
-    require(_below(runs["warp"], launch.warps), "a run names a warp that does not exist")
-    require(
-        _below(runs["first"].astype(np.int64) + runs["length"], len(launch.code.instructions) + 1),
-        "a run names an instruction that does not exist",
-    )
-    require(not (runs["taken"] & ~runs["mask"]).any(), "a run's guard holds for lanes that did not reach it")
-    arrivals = runs["detail"][runs["flags"] & int(RunFlag.WARP_ARRIVED) != 0]
-    require(_below(arrivals & 0xFF, _BARRIERS), "a run names a barrier that does not exist")
+_LIMITS = np.dtype([(name, "i8") for name in ("warps", "warps_per_block", "last_lanes", "instructions", "offsets")])
+_RUN_FAULTS = (
+    "a run is empty",
+    "a run names a warp that does not exist",
+    "a run names an instruction that does not exist",
+    "a run's guard holds for lanes that did not reach it",
+    "a run names a barrier that does not exist",
+    "a run names a thread that does not exist",
+)
+_ACCESS_FAULTS = (
+    "an access names the wrong run",
+    "an access names no instruction",
+    "an access has an impossible size",
+    "an access has an unknown space or kind",
+    "an access's offsets lie outside its chunk",
+    "an access names a thread that does not exist",
+)
+_SPACES, _KINDS = int(Space.GENERIC), len(AccessKind)
 
 
-def _check_accesses(chunk: Chunk, launch: Launch) -> None:
-    accesses = chunk.accesses
-    rows, masks, patterns, sizes = (np.ascontiguousarray(accesses[name]) for name in ("run", "mask", "pattern", "size"))
-    require(_below(rows, len(chunk.runs)) and (rows[1:] >= rows[:-1]).all(), "an access names the wrong run")
-    require(_below(accesses["instruction"], len(launch.code.instructions)), "an access names no instruction")
-    require(masks.all() and sizes.all() and _below(sizes, _MAX_ACCESS_BYTES + 1), "an access has an impossible size")
-    require(_below(accesses["space"], Space.GENERIC) and _below(accesses["kind"], len(AccessKind)), "unknown access")
-    lanes = np.bitwise_count(masks).astype(np.int64)
-    ends = np.where(patterns < 0, ~patterns + 2 * lanes, patterns + lanes)
-    require(_below(ends, len(chunk.offsets) + 1), "an access's offsets lie outside its chunk")
-    if chunk.memory_values is not None:
-        require(len(chunk.memory_values) == lanes @ sizes, "a chunk's values do not match its accesses")
+@inlined
+def _lacks_threads(limits: Any, warp: int, mask: int) -> bool:
+    """Only a block's last warp can lack some."""
+    return mask > limits.last_lanes and warp % limits.warps_per_block == limits.warps_per_block - 1
+
+
+@compiled
+def _check_rows(runs: Any, accesses: Any, all_limits: Any, totals: Any) -> None:
+    """Give `totals` a bit for each fault, in the order of `_RUN_FAULTS` and `_ACCESS_FAULTS`."""
+    limits, length, value_bytes, previous, of_runs, of_accesses = all_limits[0], 0, 0, 0, 0, 0
+    for row in range(len(runs)):
+        run = runs[row]
+        of_runs |= (run.length == 0) | (run.mask == 0)
+        of_runs |= (run.warp >= limits.warps) << 1
+        of_runs |= (int64(run.first) + run.length > limits.instructions) << 2
+        of_runs |= (run.taken & ~run.mask != 0) << 3
+        of_runs |= ((run.flags & _ARRIVED != 0) & (run.detail & 0xFF >= _BARRIERS)) << 4
+        of_runs |= _lacks_threads(limits, int64(run.warp), int64(run.mask)) << 5
+        length += run.length
+    for row in range(len(accesses)):
+        access = accesses[row]
+        lanes, pattern, own_run = count_bits(int64(access.mask)), int64(access.pattern), int64(access.run)
+        if not previous <= own_run < len(runs):
+            of_accesses |= 1
+            break
+        of_accesses |= (access.instruction >= limits.instructions) << 1
+        of_accesses |= ((lanes == 0) | (access.size == 0) | (access.size > _MAX_ACCESS_BYTES)) << 2
+        of_accesses |= ((access.space >= _SPACES) | (access.kind >= _KINDS)) << 3
+        of_accesses |= ((~pattern + 2 * lanes if pattern < 0 else pattern + lanes) > limits.offsets) << 4
+        of_accesses |= _lacks_threads(limits, int64(runs[own_run].warp), int64(access.mask)) << 5
+        previous, value_bytes = own_run, value_bytes + lanes * access.size
+    totals[0], totals[1], totals[2], totals[3] = of_runs, of_accesses, length, value_bytes
 
 
 def check_chunk(chunk: Chunk, launch: Launch, length: int) -> None:
     """`length` is the number of warp instructions that it should hold."""
-    runs, dumps = chunk.runs, chunk.register_values
-    _check_runs(runs, launch, length)
-    _check_accesses(chunk, launch)
-    if partial := math.prod(launch.block) % LANES:
-        last = runs["warp"] % launch.warps_per_block == launch.warps_per_block - 1
-        masks = np.append(runs["mask"][last], chunk.accesses["mask"][last[chunk.accesses["run"]]])
-        require(_below(masks, 1 << partial), "a mask names a thread that does not exist")
+    from tracestudio import standalone  # which imports LLVM
+
+    runs, dumps, totals = chunk.runs, chunk.register_values, np.zeros(4, np.int64)
+    last_lanes = (1 << (math.prod(launch.block) - 1) % LANES + 1) - 1
+    counts = min(launch.warps, 1 << 32), launch.warps_per_block, last_lanes, len(launch.code.instructions)
+    standalone.call(_check_rows, runs, chunk.accesses, np.array([(*counts, len(chunk.offsets))], _LIMITS), totals)
+    of_runs, of_accesses, found_length, value_bytes = totals.tolist()
+    for faults, causes in (of_runs, _RUN_FAULTS), (of_accesses, _ACCESS_FAULTS):
+        require(not faults, causes[(faults & -faults).bit_length() - 1])
+    require(len(runs) and found_length == length, "a chunk's length differs from the index")
+    if chunk.memory_values is not None:
+        require(len(chunk.memory_values) == value_bytes, "a chunk's values do not match its accesses")
     for extra, column in (Extra.MEMORY_VALUES, chunk.memory_values), (Extra.REGISTER_VALUES, dumps):
         require(extra not in launch.extras or column is not None, "a chunk lacks the values that its launch has")
     if dumps is not None:

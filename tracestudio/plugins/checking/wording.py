@@ -6,8 +6,6 @@ import dataclasses
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
-
 from tracestudio.plugins.checking.checker import Checker
 from tracestudio.plugins.checking.notes import Problem
 from tracestudio.plugins.checking.ordering import stamp_parts
@@ -42,7 +40,7 @@ def _verb(launch: Launch, instruction: int, writes: bool) -> str:
 
 def _race(checker: Checker, note: Any) -> tuple[str, str]:
     launch, problem, warp = checker.launch, note["problem"], note["thread"] // LANES
-    number, place, lane, _ = map(int, stamp_parts(checker.state.launch.view(np.recarray)[0], note["other"]))
+    number, place, lane, _ = stamp_parts(checker.state.launch[0], note["other"])
     block, thread = launch.locate(number * launch.warps_per_block + place, lane)
     where = _place(launch, Space(note["space"]), note["address"])
     if number != warp // launch.warps_per_block:

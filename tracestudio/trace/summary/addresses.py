@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled, int64
+from tracestudio.jit import compiled, inlined, int64, uint64
 from tracestudio.trace.chunk import Chunk, active_addresses
 from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW, LANES, RANK_SHIFT, Space
 from tracestudio.trace.launch import Launch
@@ -23,9 +23,12 @@ _SHARED, _TEXTURE, _OFFSET = int(Space.SHARED), int(Space.TEXTURE), (1 << RANK_S
 # A row of `touches`: what one chunk did in one interval. The last three columns count requests by kind.
 CHUNK, INTERVAL, LOW, HIGH, REQUESTS = range(5)
 TOUCH_COLUMNS = REQUESTS + 3
+# An access that may come again. `lanes` is its column and its mask, and `row` its place among the distinct ones.
+_SEEN = np.dtype([(name, "i8") for name in ("base", "shape", "lanes", "row")])
+_SEEN_SLOTS, _SCRAMBLE = 4096, 0x1E3779B97F4A7C15
 
 
-@compiled
+@inlined
 def _key(space: int, address: int) -> Any:
     offset = address & (_OFFSET if space == _SHARED else _ADDRESS)
     return int64(0 if space == _TEXTURE else space & 7) << _SPACE_SHIFT | offset
@@ -166,7 +169,7 @@ def _reach(accesses: Any, offsets: Any) -> Integers:
     return reach
 
 
-@compiled
+@inlined
 def _find(starts: Integers, key: int) -> int:
     """The last of `starts` that is at most `key`, or -1."""
     low, high = 0, len(starts)
@@ -220,7 +223,7 @@ def touching(chunk: Chunk, low: int, high: int) -> NDArray[np.bool_]:
 
 @compiled
 def _distinct(accesses: Any, shifts: Integers, begin: int, end: int, bits: int, kept: Any, found: Integers) -> int:
-    seen, count = np.full((2048, 4), -1), 0  # two words of an access, its column and its row in `kept`
+    seen, count = np.zeros(_SEEN_SLOTS, _SEEN), 0
     for row in range(len(accesses)):
         access = accesses[row]
         position = shifts[access.run] + access.instruction
@@ -228,13 +231,21 @@ def _distinct(accesses: Any, shifts: Integers, begin: int, end: int, bits: int, 
             continue
         column, base = (position - begin) >> bits, access.base
         shape = int64(access.pattern) << 32 | int64(access.size) << 16 | access.space << 8 | access.kind
-        slot = (base + (shape >> 12)) * 0x1E3779B97F4A7C15 >> 40 & 2047
-        if seen[slot, 0] == base and seen[slot, 1] == shape and seen[slot, 2] == column << 32 | access.mask:
-            found[0, seen[slot, 3]] += 1
-            continue
-        seen[slot, 0], seen[slot, 1], seen[slot, 2], seen[slot, 3] = base, shape, column << 32 | access.mask, count
-        kept[count], found[0, count], found[1, count] = access, 1, column
-        count += 1
+        slot, lanes = uint64((base + (shape >> 12)) * _SCRAMBLE >> 40 & _SEEN_SLOTS - 1), column << 32 | access.mask
+        # Either of two slots will do, so that accesses which repeat do not keep displacing each other.
+        one, other = seen[slot], seen[slot ^ uint64(1)]
+        if (one.base == base) & (one.shape == shape) & (one.lanes == lanes):
+            found[0, uint64(one.row)] += 1
+        elif (other.base == base) & (other.shape == shape) & (other.lanes == lanes):
+            found[0, uint64(other.row)] += 1
+        else:
+            if one.lanes and (
+                not other.lanes or found[0, other.row] < found[0, one.row] or other.lanes >> 32 != column
+            ):
+                one = other
+            one.base, one.shape, one.lanes, one.row = base, shape, lanes, count
+            kept[count], found[0, count], found[1, count] = access, 1, column
+            count += 1
     return count
 
 
@@ -263,18 +274,23 @@ def _paint_order(
             if begin >= 0 and int(begin) == int(end) and scales[band] <= 1:
                 values[kind, column, int(begin)] += repeats[index] * reach[index, 2]
                 continue
+        space, size, weight = access.space, access.size, repeats[index]
         for lane in range(active_addresses(access, offsets, lanes)):
-            key = _key(access.space, lanes[lane])
+            key = _key(space, lanes[lane])
             if band < 0 or not lows[band] <= key < highs[band]:
                 band = _find(lows, key)
                 if band < 0:
                     continue
-            begin = band * per_y - top + (key - lows[band]) * scales[band]
+            scale = scales[uint64(band)]
+            begin = band * per_y - top + (key - lows[uint64(band)]) * scale
             # A lane whose bytes cover several rows is shared among them, so that sums count it once.
             first = math.floor(begin)
-            stop = max(first + 1, math.floor(begin + access.size * scales[band]))
+            stop = max(first + 1, math.floor(begin + size * scale))
+            if stop == first + 1 and 0 <= first < height:
+                values[kind, uint64(column), uint64(first)] += weight
+                continue
             for row in range(max(first, 0), min(stop, height)):
-                values[kind, column, row] += repeats[index] / (stop - first)
+                values[kind, uint64(column), uint64(row)] += weight / (stop - first)
 
 
 @compiled

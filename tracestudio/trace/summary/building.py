@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tracestudio.jit import compiled, int64
 from tracestudio.progress import Progress, silent
-from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.chunk import Chunk, count_bits
 from tracestudio.trace.columns import LANES, Space
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.summary import lanes
@@ -31,32 +31,30 @@ Arrays = dict[str, NDArray[Any]]
 
 
 @compiled
-def _run_bytes(accesses: Any, runs: int) -> Reals:
-    totals = np.zeros(runs)
+def _total(runs: Any, accesses: Any, positions: Any, blocks: Any, totals: Reals) -> None:
+    for row in range(len(runs)):
+        block, length, active = blocks[row], int64(runs[row].length), count_bits(int64(runs[row].mask))
+        if not totals[0, block]:
+            totals[FIRST_POSITION, block] = positions[row]
+        totals[0, block] += length
+        totals[1, block] += length * active
+        totals[2, block] = max(totals[2, block], LANES - active)
     for row in range(len(accesses)):
         if accesses[row].space == _GLOBAL:
-            count = 0
-            for lane in range(LANES):
-                count += accesses[row].mask >> lane & 1
-            totals[accesses[row].run] += count * accesses[row].size
-    return totals
-
-
-def global_bytes(chunk: Chunk) -> Reals:
-    """What each run reads and writes in global memory."""
-    return _run_bytes(chunk.accesses, len(chunk.runs))
+            totals[BYTES, blocks[accesses[row].run]] += count_bits(int64(accesses[row].mask)) * accesses[row].size
 
 
 @compiled
-def _total(runs: Any, active: Any, moved: Reals, positions: Any, block_warps: int, totals: Reals) -> None:
-    for row in range(len(runs)):
-        block = runs[row].warp // block_warps
-        if not totals[0, block]:
-            totals[FIRST_POSITION, block] = positions[row]
-        totals[0, block] += runs[row].length
-        totals[1, block] += int64(runs[row].length) * active[row]
-        totals[2, block] = max(totals[2, block], LANES - active[row])
-        totals[BYTES, block] += moved[row]
+def _global_traffic(runs: Any, accesses: Any, begins: Reals) -> tuple[Reals, Reals]:
+    """The time and the bytes of each access to global memory."""
+    times, moved, count = np.empty(len(accesses)), np.empty(len(accesses)), 0
+    for row in range(len(accesses)):
+        access = accesses[row]
+        if access.space == _GLOBAL:
+            times[count] = begins[access.run] + (int64(access.instruction) - runs[access.run].first)
+            moved[count] = count_bits(int64(access.mask)) * access.size
+            count += 1
+    return times[:count], moved[:count]
 
 
 def planes(
@@ -88,11 +86,11 @@ def planes(
 
     def paint_counters(raster: Raster, index: int) -> None:
         chunk, runs = chunk_at(index), runs_at(index)
-        records, moved = runs.records, global_bytes(chunk)
         begins = runs.begins + starts.take(runs.blocks)
-        ends, rows = begins + records["length"], np.flatnonzero(moved)
-        lanes.spread(raster, np.zeros(len(runs)), begins, ends, lanes.active_lanes(records))
-        lanes.spread(raster, np.ones(len(rows)), begins[rows], ends[rows], moved[rows] / records["length"][rows])
+        times, moved = _global_traffic(chunk.runs, chunk.accesses, begins)
+        ends = begins + (runs.ends - runs.begins)
+        lanes.spread(raster, np.zeros(len(runs)), begins, ends, lanes.active_lanes(runs.records))
+        lanes.spread(raster, np.ones(len(times)), times, times + 1, moved)
 
     def by_place(places: NDArray[np.int64], count: int) -> Plane:
         def paint(raster: Raster, index: int) -> None:
@@ -123,8 +121,8 @@ def _measure(launch: Launch, pacing: Pacing, addresses: AddressMap, helper: Exec
     for index, chunk in enumerate(launch.chunks):
         progress("Summarising", 0.4 * index / count)
         surveyed, runs = helper.submit(addresses.survey, chunk, index), pacing.consume(chunk)
-        totals, active = grown(totals, len(pacing.spans)), lanes.active_lanes(chunk.runs)
-        _total(chunk.runs, active, global_bytes(chunk), runs.positions, launch.warps_per_block, totals)
+        totals = grown(totals, len(pacing.spans))
+        _total(chunk.runs, chunk.accesses, runs.positions, runs.blocks, totals)
         positions[-1:] = chunk.start, chunk.start + int(chunk.runs["length"].sum(dtype=np.int64))
         touched, requests[index] = surveyed.result()
         touches.append(touched)
