@@ -30,6 +30,18 @@ from tracestudio.engine.native.pointers import (
 )
 from tracestudio.engine.native.recording import record_access, record_values, wants_values
 from tracestudio.engine.native.state import report
+from tracestudio.engine.native.vectors import (
+    ROW,
+    above,
+    differing,
+    gather_lanes,
+    gather_row_starts,
+    gather_rows,
+    lane_steps,
+    read_lanes,
+    row_starts,
+    write_lanes,
+)
 from tracestudio.trace.columns import (
     CODE_WINDOW,
     CONST_WINDOW,
@@ -49,7 +61,6 @@ _STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
     for name in ("staging", "hosts", "lane_addresses", "nowhere")
 )
 _LOAD, _STORE, _LOCATE = range(3)  # layout.ACTIONS
-_ROW = 8
 _SPACE_BITS = 0xFF << 16
 
 
@@ -106,45 +117,44 @@ def _region(machine: Any, warp: Any, site: Any, space: int, address: int, kind: 
 
 
 @inlined
-def _move_lane(machine: Any, lane: int, host: int, size: int, action: int) -> None:
-    staged = word(machine) + _STAGING + lane * size
+def _move(staged: int, host: int, size: int, action: int) -> None:
     if action == _LOAD:
         copy(staged, host, size)
-    elif action == _STORE:
-        copy(host, staged, size)
     else:
+        copy(host, staged, size)
+
+
+@inlined
+def _move_lane(machine: Any, lane: int, host: int, size: int, action: int) -> None:
+    if action == _LOCATE:
         write64(word(machine) + _HOSTS + 8 * lane, host)
+    else:
+        _move(word(machine) + _STAGING + lane * size, host, size, action)
 
 
 @inlined
-def _steps_evenly(offsets: int, stride: int, width: int) -> bool:
-    """Whether the addresses grow by `stride` within each group of `width` lanes."""
-    if read64(offsets + 8 * (width - 1)) != read64(offsets) + stride * (width - 1):
+def _move_all(machine: Any, shift: int, offsets: int, limit: int, host: int, size: int, action: int) -> bool:
+    """Move a full warp if it lies aligned within one region. The lanes of a 2D block come in rows."""
+    places, staging = read_lanes(offsets) + shift, word(machine) + _STAGING
+    if above(places, limit) | differing(places & size - 1, 0):
         return False
-    differs = word(0)
-    for group in range(0, LANES, width):
-        for lane in range(width):
-            differs |= read64(offsets + 8 * (group + lane)) - lane * stride ^ read64(offsets + 8 * group)
-    return differs == 0
-
-
-@inlined
-def _move_rows(
-    machine: Any, shift: int, offsets: int, limit: int, host: int, size: int, stride: int, action: int
-) -> bool:
-    """Move a full warp whose lanes come in rows, as those of a 2D block do."""
-    for row in range(0, LANES, _ROW):
-        offset = read64(offsets + 8 * row) + shift
-        if (offset | limit - stride * (_ROW - 1) - offset | -(offset & size - 1)) < 0:
-            return False
-        staged = word(machine) + _STAGING + row * size
-        if action == _STORE:
-            copy(host + offset, staged, _ROW * size)
-        elif stride:
-            copy(staged, host + offset, _ROW * size)
+    unstepped = places - lane_steps(size)
+    in_rows = not differing(unstepped, row_starts(unstepped))
+    if action == _LOCATE:
+        write_lanes(word(machine) + _HOSTS, places + host)
+    elif action == _LOAD and size == 4:
+        if in_rows:
+            gather_rows(staging, host + shift, offsets)
+        elif differing(places, row_starts(places)):
+            gather_lanes(staging, host + shift, offsets)
         else:
-            for lane in range(_ROW):
-                copy(staged + lane * size, host + offset, size)
+            gather_row_starts(staging, host + shift, offsets)
+    elif in_rows:
+        for row in range(0, LANES, ROW):
+            _move(staging + row * size, host + shift + read64(offsets + 8 * row), ROW * size, action)
+    else:
+        for lane in range(LANES):
+            _move(staging + lane * size, host + shift + read64(offsets + 8 * lane), size, action)
     return True
 
 
@@ -154,19 +164,7 @@ def _move_within(
 ) -> bool:
     """Move all lanes if each lies aligned within one region. Stores that are cut short can be repeated."""
     if mask == FULL_MASK:
-        if action != _LOCATE and _steps_evenly(offsets, size, word(_ROW)):
-            return _move_rows(machine, shift, offsets, limit, host, size, size, action)
-        if action == _LOAD and _steps_evenly(offsets, word(0), word(_ROW)):
-            return _move_rows(machine, shift, offsets, limit, host, size, word(0), action)
-        wrong = word(0)
-        for lane in range(LANES):
-            offset = read64(offsets + 8 * lane) + shift
-            wrong |= offset | limit - offset | -(offset & size - 1)
-        if wrong < 0:
-            return False
-        for lane in range(LANES):
-            _move_lane(machine, lane, host + shift + read64(offsets + 8 * lane), size, action)
-        return True
+        return _move_all(machine, shift, offsets, limit, host, size, action)
     low_bits = word(0)
     while mask:
         lane = first_lane(mask)
@@ -267,7 +265,7 @@ def access(warp_address: int, site_address: int, mask: int, base: int, offsets: 
         moved = _move_local(machine, warp, mask, shift, offsets, size, action)
     elif limit < 0 or start & size - 1 or space == Space.PARAM:
         moved = False
-    elif action == _LOAD and mask == FULL_MASK and _steps_evenly(offsets, size, word(LANES)):
+    elif action == _LOAD and mask == FULL_MASK and not differing(read_lanes(offsets) - lane_steps(size), lead - base):
         moved = offset >= 0 and offset <= extent - LANES * size and not offset & size - 1
         data = host + offset
     elif size == 4 or action == _LOCATE:

@@ -23,9 +23,9 @@ from tracestudio.engine.native.pointers import (
     write32,
     write64,
 )
+from tracestudio.engine.native.vectors import above, differing, read_lanes, read_narrow, write_narrow
 from tracestudio.trace.columns import (
     FULL_MASK,
-    LANES,
     MAX_RUN_LENGTH,
 )
 
@@ -40,32 +40,25 @@ def wants_values(machine: Any, request: int) -> bool:
 def _write_pattern(machine: Any, site: Any, mask: int, offsets: int) -> int:
     """Return where the lanes' offsets from the first stand in the chunk, reusing the site's last ones if equal."""
     lead, start = read64(offsets + 8 * first_lane(mask)), machine.offset_count
-    to, spread, differs = machine.offsets + 4 * start, word(0), word(mask != site.last_mask)
-    last = to if differs else machine.offsets + 4 * site.last_pattern
-    if mask == FULL_MASK:
-        for lane in range(LANES):
-            offset = read64(offsets + 8 * lane) - lead
-            spread |= offset + (1 << 31)
-            differs |= offset ^ read_signed32(last + 4 * lane)
-        if differs:
-            for lane in range(LANES):
-                write32(to + 4 * lane, read64(offsets + 8 * lane) - lead)
-    else:
-        rest, at = mask, word(0)
-        while rest:
-            offset = read64(offsets + 8 * first_lane(rest)) - lead
-            rest &= rest - 1
-            spread |= offset + (1 << 31)
-            differs |= offset ^ read_signed32(last + at)
-            write32(to + at, offset)
-            at += 4
-    if spread >> 32:
+    to, distances = machine.offsets + 4 * start, read_lanes(offsets) - lead
+    if above(distances + (1 << 31), FULL_MASK) & mask:
         machine.offset_count, site.last_mask = start + 2 * count_lanes(mask), 0
         while mask:
             write64(to, read64(offsets + 8 * first_lane(mask)) - lead)
             mask &= mask - 1
             to += 8
         return ~start
+    last, differs = machine.offsets + 4 * site.last_pattern, word(mask != site.last_mask)
+    if mask == FULL_MASK:
+        differs |= differing(distances, read_narrow(last))
+        write_narrow(to, distances)
+    else:
+        rest, at = mask, word(0)
+        while rest:
+            distance = read64(offsets + 8 * first_lane(rest)) - lead
+            differs |= distance ^ read_signed32(last + at)
+            write32(to + at, distance)
+            rest, at = rest & rest - 1, at + 4
     if differs:
         machine.offset_count, site.last_mask, site.last_pattern = start + count_lanes(mask), mask, start
     return site.last_pattern
