@@ -8,6 +8,7 @@ import lz4.block
 import pytest
 import zstandard
 
+from tracestudio.api.devices import find_device
 from tracestudio.api.programs import is_program
 from tracestudio.cuda import executables, fatbin, nvcc, toolkit
 from tracestudio.cuda.building import BuildError, build
@@ -134,3 +135,11 @@ def test_other_systems_get_a_refusal(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(Error, match="only on x86-64 Linux"):
         executables.require_support()
+
+
+def test_an_old_program_can_ask_the_driver_for_free_memory(sources, run, tmp_path):
+    (source := tmp_path / "old.cpp").write_text(
+        "#include <cuda.h>\nint main() { size_t f, all; return cuInit(0) + cuMemGetInfo(&f, &all) + (all >> 30); }"
+    )
+    outcome, _ = run(source, flags=["-lcuda"], device=find_device("h100", {"memory_bytes": 7 << 30}))
+    assert outcome.status == 7

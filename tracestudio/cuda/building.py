@@ -32,7 +32,7 @@ _ENVIRONMENT += ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
 _OWN_OPTIONS = re.compile(r"(-o|--output-file|-c|--compile|-dc|-ptx|--ptx|-E|-cubin|-fatbin|-run|--run)(=.*)?")
 _SAME_IN_ANY_FOLDER = re.compile(r"(-[IL])?/[^,]*$|-[DOGgl]|-Wno-|-(arch|cudart|rdc|std)=")
 _HINTS = {
-    r"undefined reference to `cu[A-Z]": "The driver API (cuInit, cuLaunchKernel, ...) is not supported.",
+    r"undefined reference to `cu[A-Z]": "The driver API (cuModuleLoad, cuLaunchKernel, ...) is not supported.",
     r"curand_kernel\.h: No such file": NEEDS_CURAND,
     r"(cu(blas|fft|sparse|solver|dnn)\w*|npp\w*|nccl)\.h: No such": "That library cannot run without a GPU.",
     r"undefined reference to `main'": "None of the files has a main.",
@@ -169,4 +169,7 @@ def build(
     objects, notes = zip(*(job.result() for job in jobs), strict=True)
     for text in dict.fromkeys(text for each in notes for text in each):
         note(text)
-    return _step([*map(str, objects), *words], files[0].stem, False, lambda: progress("Linking", None))[0]
+    executable, told = _step([*map(str, objects), *words], files[0].stem, False, lambda: progress("Linking", None))
+    for text in told:
+        note(text)
+    return executable

@@ -68,6 +68,11 @@ _REMEDIES = [
         ("-include", str(_OLD / "removed_texture_references.h")),
         "supplied texture references, which CUDA 12 has dropped; a kernel loads each one's handle from global memory",
     ),
+    Remedy(
+        re.compile(r"undefined reference to `cu(Init|DriverGetVersion|DeviceGetCount|MemGetInfo)"),
+        (str(_OLD / "driver_queries.cpp"),),
+        "supplied cuInit, cuMemGetInfo and the driver's other plain queries",
+    ),
 ]
 
 
