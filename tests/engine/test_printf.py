@@ -11,7 +11,7 @@ VALUES = {
     "u": [0, 7],
     "x": [0, 255],
     "o": [0, 8],
-    **{kind: [0.0, -0.0, 1.5, -1234.56789, 1e-7, 1e21, float("inf")] for kind in "fegaEGA"},
+    **{kind: [0.0, -0.0, 1.5, -1234.56789, 1e-7, 1e21, float("inf"), -float("nan")] for kind in "fegaEGA"},
 }
 
 
@@ -26,3 +26,8 @@ def test_conversions_equal_the_c_librarys(kind):
         assert format_text(template, struct.pack("<d" if real else "<i", value), str, 8) == (text.value.decode(), 1), (
             template
         )
+
+
+def test_arguments_are_aligned_to_their_sizes():
+    arguments = struct.pack("<i4xdI4xq", -1, 2.5, 2**32 - 1, -(2**40))
+    assert format_text("%d%% %.1f %u %lld", arguments, str, 8) == ("-1% 2.5 4294967295 -1099511627776", 4)

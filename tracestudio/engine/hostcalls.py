@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracestudio.engine.memory import align
 from tracestudio.engine.printf import format_text
 from tracestudio.engine.threads import WarpView
 from tracestudio.ptx import flow
+from tracestudio.trace.columns import LOCAL_WINDOW, PARAM_WINDOW
 from tracestudio.trace.findings import Finding
 from tracestudio.trace.launch import Printed
 
@@ -32,22 +33,28 @@ class Caller:
     warp: WarpView
     lane: int
     pc: int
+    position: int
+    _strings: dict[int, str] = field(default_factory=dict)  # those that all lanes see alike
 
     def fault(self, kind: str, message: str, space: str | None = None) -> HostFault:
         return HostFault(self.warp.execution.launch.finding(kind, message, self.pc, self.warp.number, self.lane, space))
 
     def string(self, address: int) -> str:
         """One character for each byte, as C counts widths."""
+        if address in self._strings:
+            return self._strings[address]
         data = self.warp.generic(self.lane, address)
         for limit in (256, _MAX_STRING_BYTES):
             text, ended, _ = data[:limit].tobytes().partition(b"\0")
             if ended:
+                if not LOCAL_WINDOW <= address < PARAM_WINDOW:
+                    self._strings[address] = text.decode("latin-1")
                 return text.decode("latin-1")
         raise self.fault("out-of-bounds", f"there is no terminated string at {address:#x}", "global")
 
 
 def _readable(text: str) -> str:
-    return text.encode("latin-1").decode(errors="replace")
+    return text if text.isascii() else text.encode("latin-1").decode(errors="replace")
 
 
 def _store_traced_value(caller: Caller, data: bytes) -> None:
@@ -57,7 +64,7 @@ def _store_traced_value(caller: Caller, data: bytes) -> None:
         if kind < len(_TRACE_KINDS):
             (type, code), warp = _TRACE_KINDS[kind], caller.warp
             texts = _readable(caller.string(tag)), _readable(caller.string(message))
-            place = warp.number, caller.lane, caller.pc, warp.execution.position
+            place = warp.number, caller.lane, caller.pc, caller.position
             warp.execution.launch.printed.append(Printed("", *place, *texts, type, struct.unpack(code, bits)[0]))
 
 
@@ -70,7 +77,7 @@ def _vprintf(caller: Caller, template: int, arguments: int) -> int:
     text, count = format_text(
         caller.string(template), data, caller.string, execution.kernel.image.module.address_bits // 8
     )
-    execution.launch.printed.append(Printed(_readable(text), warp.number, caller.lane, caller.pc, execution.position))
+    execution.launch.printed.append(Printed(_readable(text), warp.number, caller.lane, caller.pc, caller.position))
     return count
 
 
@@ -118,11 +125,12 @@ def serve(warp: WarpView, pc: int, mask: int) -> None:
     step = program.steps[pc]
     name = program.links.units[step.callee].function.name
     function = HOST_FUNCTIONS[name]
-    for lane in flow.members(mask):
-        caller = Caller(warp, lane, pc)
-        if len(step.arguments) != function.__code__.co_argcount - 1:
-            raise caller.fault("bad-call", f"{name} is declared with the wrong number of parameters")
-        result = function(caller, *(int.from_bytes(warp.operand(lane, each), "little") for each in step.arguments))
-        for place in step.results:
-            target = warp.operand(lane, place)
-            target[:] = list((result % (1 << 8 * target.size)).to_bytes(target.size, "little"))
+    lanes = flow.members(mask)
+    caller = Caller(warp, lanes[0], pc, warp.execution.position)
+    if len(step.arguments) != function.__code__.co_argcount - 1:
+        raise caller.fault("bad-call", f"{name} is declared with the wrong number of parameters")
+    arguments, results = list(zip(*map(warp.read_operand, step.arguments), strict=True)), []
+    for caller.lane in lanes:
+        results.append(function(caller, *arguments[caller.lane]))
+    for place in step.results:
+        warp.write_operand(place, lanes, results)

@@ -31,6 +31,36 @@ def _parse(template: str) -> list[str | _Conversion]:
     return [*parts, template[end:]]
 
 
+def _size(part: _Conversion, pointer_bytes: int) -> int:
+    """Of an integer's argument."""
+    return {None: 4, "h": 4, "hh": 4, "ll": 8, "j": 8, "L": 8}.get(part.length, pointer_bytes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _for_python(template: str, pointer_bytes: int) -> tuple[str, struct.Struct] | None:
+    """The template and its arguments' layout, if Python's much faster % gives C's text for all but NaN."""
+    text, layout = "", "<"
+    for part in _parse(template):
+        if isinstance(part, str):
+            text += part.replace("%", "%%")
+            continue
+        width, precision = part.width or "", "" if part.precision is None else f".{part.precision}"
+        if "*" in width + precision or len(width) > 3 or len(precision) > 3 or "#" in part.flags:
+            return None
+        if part.kind in "feEgG" and "0" not in part.flags:
+            code = "d"
+        elif part.kind in "diuxX" and not precision and part.length not in ("h", "hh"):
+            signed = part.kind in "di"
+            if not signed and part.flags.strip("-0"):
+                return None
+            code = ("iq" if signed else "IQ")[_size(part, pointer_bytes) == 8]
+        else:
+            return None
+        layout += "x" * (-struct.calcsize(layout) % struct.calcsize(code)) + code
+        text += f"%{part.flags}{width}{precision}{part.kind}"
+    return text, struct.Struct(layout)
+
+
 def _hexadecimal_float(magnitude: float, precision: int | None, keep_point: bool) -> str:
     digits, _, exponent = magnitude.hex()[2:].partition("p")
     lead, _, fraction = digits.partition(".")
@@ -65,6 +95,10 @@ def format_text(
     template: str, arguments: bytes, read_string: Callable[[int], str], pointer_bytes: int
 ) -> tuple[str, int]:
     """The text and the number of arguments used. Each argument is aligned to its size; missing ones read as 0."""
+    if (quick := _for_python(template, pointer_bytes)) and len(arguments) >= quick[1].size:
+        values = quick[1].unpack_from(arguments)
+        if not math.isnan(sum(values)):
+            return quick[0] % values, len(values)
     pieces, position, count = [], 0, 0
 
     def take(size: int) -> bytes:
@@ -95,7 +129,7 @@ def format_text(
                 else (read_string(pointer) if pointer else "(null)")[:precision]
             )
         elif kind in "diouxX":
-            size = {None: 4, "h": 4, "hh": 4, "ll": 8, "j": 8, "L": 8}.get(part.length, pointer_bytes)
+            size = _size(part, pointer_bytes)
             number = int.from_bytes(
                 take(size)[: {"h": 2, "hh": 1}.get(part.length or "", size)], "little", signed=kind in "di"
             )

@@ -51,7 +51,7 @@ class WarpView:
 
     def local(self, lane: int) -> NDArray[np.uint8]:
         """A thread's stack, up to its top."""
-        return self._stacks[lane, : self._stack_tops[lane]]
+        return self._stacks[lane, : self._stack_tops.item(lane)]
 
     @cached_property
     def _stacks(self) -> NDArray[np.uint8]:
@@ -79,14 +79,27 @@ class WarpView:
         found = self.execution.kernel.image.memory.view(address)
         return np.empty(0, np.uint8) if found is None else found
 
-    def operand(self, lane: int, operand: ControlOperand) -> NDArray[np.uint8]:
-        """The bytes of a call's argument or result."""
-        if not isinstance(operand, Leaf):
-            start = self._frames.item(lane) + operand[1]
-            return self._stacks[lane, start : start + operand[2]]
-        if operand.kind == "register":
-            return self.register(operand.number)[0 if operand.stored is PRED else lane]
-        return np.frombuffer(operand.number.to_bytes(16, "little"), np.uint8)[: operand.type.bytes]
+    def read_operand(self, operand: ControlOperand) -> list[int]:
+        """Each lane's value of a call's argument, of up to 8 bytes."""
+        if isinstance(operand, Leaf) and operand.kind != "register":
+            return [operand.number] * LANES
+        memory, place = self._operand_place(operand, np.arange(LANES))
+        data = memory[place]
+        return (data @ 256 ** np.arange(data.shape[1], dtype=np.uint64)).tolist()
+
+    def write_operand(self, operand: ControlOperand, lanes: list[int], values: list[int]) -> None:
+        """Set a call's result."""
+        memory, place = self._operand_place(operand, np.array(lanes))
+        data = np.array(values, np.int64).view(np.uint8).reshape(-1, 8)
+        memory[place] = data[:, : place[1].shape[-1]]
+
+    def _operand_place(self, operand: ControlOperand, lanes: NDArray[np.int64]) -> tuple[NDArray[np.uint8], Any]:
+        """An array, and the index of the lanes' bytes in it."""
+        if isinstance(operand, Leaf):
+            register = self.register(operand.number)
+            return register, (lanes[:, None] % len(register), np.arange(min(8, register.shape[1])))
+        columns = self._frames[lanes, None] + operand[1] + np.arange(min(8, operand[2]))
+        return self._stacks, (lanes[:, None], columns)
 
 
 def resident_warps(execution: Execution) -> Iterator[WarpView]:
