@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tracestudio.io.macsim.formats import ADDRESS_BIAS, ADDRESS_RECORDS, LINE_BYTES
 from tracestudio.io.macsim.templates import Role, Templates
-from tracestudio.jit import compiled, inlined, int64
+from tracestudio.jit import compiled, inlined, int64, uint64
 from tracestudio.trace.chunk import active_addresses
 from tracestudio.trace.columns import LANES, AccessKind, RunFlag, Space
 
@@ -107,15 +107,15 @@ def _write_lanes(out: Any, words: Any, at: int, addresses: Any, mask: int) -> in
     first = (at + 1) * 9
     if mask == 0xFFFFFFFF:
         for lane in range(1, LANES):
-            words[first + lane - 1] = addresses[lane]
+            words[uint64(first - 1) + uint64(lane)] = addresses[lane]
     else:
         rank = mask & 1
         for lane in range(1, LANES):
             active = mask >> lane & 1
-            words[first + lane - 1] = addresses[rank] if active else 0
+            words[uint64(first + lane - 1)] = addresses[uint64(rank)] & -active
             rank += active
     for unused in range(LANES - 1, ADDRESS_RECORDS * 9):
-        words[first + unused] = 0
+        words[uint64(first + unused)] = 0
     out[at].address = addresses[0] if mask & 1 else 0
     return at + 1 + ADDRESS_RECORDS
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from isal import igzip_lib
@@ -22,7 +21,7 @@ from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.launch import Launch
 
 WORKERS = min(8, os.cpu_count() or 1)
-_BUFFER_RECORDS = 1 << 13  # they stay in the processor's cache between expanding and compressing
+_BUFFER_RECORDS = 1 << 15  # fewer would stay in a nearer cache, but compress worse
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
@@ -34,8 +33,14 @@ class Totals:
     bytes: int = 0
 
 
+class _Piece(NamedTuple):
+    segments: Any
+    written_bytes: int
+    waiting: list[tuple[int, bytes]]  # warps and their members
+
+
 def _gzip(records: Any) -> bytes:
-    return igzip_lib.compress(records, 1, igzip_lib.COMP_GZIP)
+    return igzip_lib.compress(records, 2, igzip_lib.COMP_GZIP)
 
 
 def _shape(launch: Launch, format: Format) -> Shape:
@@ -80,52 +85,71 @@ class LaunchWriter:
         # Only the pages of these that recorded warps reach take memory.
         self._barriers, self._lengths = np.zeros(launch.warps, np.int64), np.zeros(launch.warps, np.int64)
         self._ended = np.zeros(launch.warps // launch.warps_per_block, np.int32)
-        self._closed = np.zeros(launch.warps, np.bool_)
+        self._begun, self._closed = np.zeros(launch.warps, np.bool_), np.zeros(launch.warps, np.bool_)
 
     def write(self, pool: Executor, blocks_per_core: int, report: Callable[[float], None]) -> None:
-        chunks, pending = self.launch.chunks, deque[Future[list[Any]]]()
+        chunks, pending = self.launch.chunks, deque[Future[list[_Piece]]]()
         for index, chunk in enumerate(chunks):
             state = self._barriers, self._ended, self._closed
             padding = plan_endings(chunk.runs, self.templates.roles, self.shape.warps_per_block, *state)
-            pieces = _pieces(chunk, padding, self.templates, self.shape)
+            pieces, continued = _pieces(chunk, padding, self.templates, self.shape), self._begin(chunk.runs["warp"])
             if len(chunks) == 1:
-                self._append_all(pieces)
+                self._complete(self._write_new(pieces, continued))
             else:
-                pending.append(pool.submit(functools.partial(list, pieces)))
+                pending.append(pool.submit(self._write_new, pieces, continued))
             if len(pending) > WORKERS:
-                self._append_all(pending.popleft().result())
+                self._complete(pending.popleft().result())
             report(max(0, index - WORKERS) / len(chunks))
         while pending:
-            self._append_all(pending.popleft().result())
+            self._complete(pending.popleft().result())
             report(1 - len(pending) / len(chunks))
         for kernel, folder in self.folders.items():
             self._finish(kernel, folder, blocks_per_core)
 
-    def _append_all(self, pieces: Any) -> None:
+    def _begin(self, warps: NDArray[np.uint32]) -> set[int]:
+        """Make the folders that these warps need, and return those of them that earlier chunks have begun."""
+        warps = warps[np.flatnonzero(np.diff(warps, prepend=-1))]
+        for kernel in sorted(set((warps // (self.shape.warps_per_block << BLOCK_SHIFT)).tolist()) - set(self.folders)):
+            self.folders[kernel] = self.new_folder()
+        continued = set(warps[self._begun[warps]].tolist())
+        self._begun[warps] = True
+        return continued
+
+    def _write_new(self, pieces: Iterator[tuple[Any, list[bytes]]], continued: set[int]) -> list[_Piece]:
+        """Creating files takes the most time, so each thread does that for its chunk. Appending must wait its turn."""
+        done = []
         for segments, members in pieces:
+            files = list(zip(segments["warp"].tolist(), members, strict=True))
+            size = self._append(each for each in files if each[0] not in continued)
+            done.append(_Piece(segments, size, [each for each in files if each[0] in continued]))
+        return done
+
+    def _complete(self, pieces: list[_Piece]) -> None:
+        for segments, size, waiting in pieces:
             self._lengths[segments["warp"]] += segments["length"]
             self.totals.instructions += int(segments["instructions"].sum())
-            self._append(segments["warp"], members)
+            self.totals.bytes += size + self._append(waiting)
 
-    def _ids(self, warps: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Each warp's id within its kernel, and the kernel's number above its 32 bits."""
-        blocks, places = np.divmod(warps, self.shape.warps_per_block)
-        return blocks << BLOCK_SHIFT | places
+    def _id(self, warp: Any) -> Any:
+        """A warp's id within its kernel, and the kernel's number above its 32 bits."""
+        block, place = divmod(warp, self.shape.warps_per_block)
+        return block << BLOCK_SHIFT | place
 
-    def _append(self, warps: NDArray[np.int64], members: list[bytes]) -> None:
-        current, prefix = -1, ""
-        for number, member in zip(self._ids(warps).tolist(), members, strict=True):
-            if number >> 32 != current:
-                if (current := number >> 32) not in self.folders:
-                    self.folders[current] = self.new_folder()
+    def _append(self, members: Iterable[tuple[int, bytes]]) -> int:
+        """Add to the files of warps, and return the bytes."""
+        current, prefix, size = -1, "", 0
+        for warp, member in members:
+            if (number := self._id(warp)) >> 32 != current:
+                current = number >> 32
                 prefix = f"{self.folders[current] / self.name}_"
             file = os.open(f"{prefix}{number & 0xFFFFFFFF}.raw", _APPEND, 0o666)
             try:
-                self.totals.bytes += len(member)
+                size += len(member)
                 while member := member[os.write(file, member) :]:
                     pass
             finally:
                 os.close(file)
+        return size
 
     def _finish(self, kernel: int, folder: Path, blocks_per_core: int) -> None:
         """Close the files of warps that ended before their block did, or never ended, and list all warps."""
@@ -138,10 +162,11 @@ class LaunchWriter:
         # A warp that was cut off has no exit of its own, and MacSim needs two records after a memory instruction.
         exits = np.broadcast_to(1 + (self._ended[warps[:, :1] // per_block] < per_block), warps.shape)
         counts = zip(padding[still_open].tolist(), exits[still_open].tolist(), strict=True)
-        self._append(warps[still_open], [_gzip(barrier.tobytes() * pad + end.tobytes() * n) for pad, n in counts])
+        endings = [_gzip(barrier.tobytes() * pad + end.tobytes() * n) for pad, n in counts]
+        self.totals.bytes += self._append(zip(warps[still_open].tolist(), endings, strict=True))
         self._lengths[warps[still_open]] += (padding + exits)[still_open]
 
-        ids, lengths = (self._ids(warps.ravel()) & 0xFFFFFFFF).tolist(), self._lengths[warps.ravel()].tolist()
+        ids, lengths = (self._id(warps.ravel()) & 0xFFFFFFFF).tolist(), self._lengths[warps.ravel()].tolist()
         header = f"{self.format.word}\n{VERSION}\n{blocks_per_core}\n{len(ids)}\n"
         self.totals.bytes += (folder / f"{self.name}.txt").write_bytes(
             (header + "".join(f"{n} 0\n" for n in ids)).encode()
