@@ -129,3 +129,16 @@ def test_a_program_that_fails_or_is_terminated_before_any_launch_leaves_the_earl
     Path("app.tstrace").write_text("earlier")
     command("run ./app -o app.tstrace", status)
     assert [path.read_text() for path in Path().glob("*.tstrace")] == ["earlier"]
+
+
+def test_nvccs_options_can_be_typed_as_they_are(command):
+    Path("k.cu").write_text('__global__ void k() { printf("%d %d", __CUDA_ARCH__, (int)(__cplusplus / 100)); }')
+    assert command("run -O3 k.cu -arch sm_80 -std=c++20 -lm -Xptxas -v -g memory").out == "800 2020"
+    assert command("run k.cu --nvcc-options '-arch=sm_75' --std c++17").out == "750 2017"
+
+
+def test_numpys_default_type_is_not_taken_for_floats(command):
+    Path("k.cu").write_text('__global__ void k(const float *x) { printf("%g", x[1]); }')
+    np.save("x.npy", np.array([1.0, 2.5]))
+    assert "holds float64" in command("run k.cu --arg x.npy", status=1).err
+    assert command("run k.cu --arg float32[]=x.npy").out == "2.5"

@@ -13,6 +13,10 @@ from numpy.typing import NDArray
 from tracestudio.errors import Error
 from tracestudio.io.launch_values import Buffer, Number
 
+_NUMPYS_DEFAULTS_IN_PLACE_OF = {
+    *(("float64", type) for type in ("float32", "float16", "bfloat16", "int32")),
+    *(("int64", type) for type in ("int32", "uint32", "float32", "float64")),
+}
 _PIECE = 1 << 20  # elements made at a time, so that a large buffer needs no larger temporary
 
 
@@ -49,7 +53,13 @@ def make_array(buffer: Buffer, default_type: str, max_bytes: int) -> NDArray[Any
     """`default_type` is what the kernel's source says, if anything."""
     type = buffer.type or default_type
     if buffer.contents == "file" and buffer.path:
-        return _read(buffer.path, buffer, type or "uint8", max_bytes)
+        array = _read(buffer.path, buffer, type or "uint8", max_bytes)
+        if not buffer.type and (array.dtype.name, type) in _NUMPYS_DEFAULTS_IN_PLACE_OF:
+            raise Error(
+                f"{buffer.path} holds {array.dtype}, and the kernel takes {type}; "
+                f"{type}[]={buffer.path.name} converts it, and {array.dtype}[]={buffer.path.name} passes its bytes"
+            )
+        return array
     if not type:
         raise Error("the buffer needs a type, such as float32 or int32")
     shape = buffer.shape or (len(buffer.values),)

@@ -66,7 +66,7 @@ def _executable(program: Program, device: Device, progress: Progress, note: Text
     if not program.files:
         raise Error("a program needs a source file or an executable")
     if missing := [file for file in program.files if not file.is_file()]:
-        raise Error(f"there is no file {missing[0]}")
+        raise Error(f"there is no file {missing[0]}; a program's own arguments come after --")
     others = [file for file in program.files if file.suffix.lower() not in SOURCE_SUFFIXES + LINKED_SUFFIXES]
     if not others:
         architecture = 10 * device.compute_major + device.compute_minor

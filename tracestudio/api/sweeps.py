@@ -19,7 +19,7 @@ from tracestudio.caching import read_entry, write_entry
 from tracestudio.errors import Error
 from tracestudio.io.cells import csv_line
 from tracestudio.io.launch_file import LaunchFile, read_launch_file
-from tracestudio.io.replacing import replacing
+from tracestudio.io.replacing import cannot_write, replacing
 from tracestudio.progress import Progress, silent
 
 MAX_POINTS = 100_000
@@ -52,7 +52,10 @@ def sweep(
     points, folder = _points(make, vary, progress), Path(folder).absolute()
     if (folder / _TABLE).exists() and not (folder / _FINISHED).is_dir():
         raise Error(f"{folder / _TABLE} is not a sweep's, so it is not replaced; choose another folder")
-    (folder / _FINISHED).mkdir(parents=True, exist_ok=True)
+    try:
+        (folder / _FINISHED).mkdir(parents=True, exist_ok=True)
+    except OSError as problem:
+        raise cannot_write(folder, problem) from None
     ended = {point.name: rows for point in points if (rows := _finished(point, folder))}
     resumed, missing = len(ended), [point for point in points if point.name not in ended]
     before = {point.name: named_files(point) for point in missing}

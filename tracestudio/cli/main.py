@@ -19,6 +19,7 @@ import tracestudio
 from tracestudio.cli import commands
 from tracestudio.cli.terminal import printable
 
+_WITH_TARGETS = ("run", "debug", "sweep")
 _INTERACTIVE = ("studio", "debug")  # which Ctrl-C does not end
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
@@ -37,6 +38,18 @@ def _parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
         subparser.set_defaults(command=command.run)
         command.add_arguments(subparser)
     return parser
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    if words[0] not in _WITH_TARGETS:
+        return parser.parse_args(words)
+    from tracestudio.cli.program_options import gather_nvcc_options
+
+    arguments, others = parser.parse_known_args(gather_nvcc_options(words))
+    if unknown := [word for word in others if word.startswith("-")]:
+        parser.error(f"{words[0]} has no option {unknown[0]}; a program's own arguments come after --")
+    arguments.target += others  # files that follow options
+    return arguments
 
 
 @contextlib.contextmanager
@@ -61,7 +74,7 @@ def _dispatch(words: list[str]) -> int:
             raise tracestudio.Error(f"there is no command or file {words[0]!r}; did you mean {near[0]}?")
         words.insert(0, "studio")
     own = words[: words.index("--")] if "--" in words and words[0] != "nvcc" else words
-    arguments = _parser(words[:1] if words[0] in names else names).parse_args(own)
+    arguments = _parse(_parser(words[:1] if words[0] in names else names), own)
     arguments.program_arguments = words[len(own) + 1 :]
     with contextlib.nullcontext() if words[0] in _INTERACTIVE else _ending_tidily():
         status = arguments.command(arguments) or 0

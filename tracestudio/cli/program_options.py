@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import itertools
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from tracestudio.api.program_filters import ProgramOptions
 from tracestudio.api.programs import Program
+from tracestudio.cuda.compiler_flags import length_of_option
 from tracestudio.errors import Error
 from tracestudio.options import build, describe
 
+_OURS_TOO = re.compile(r"-[ID].*|-g|-G|--debug")
 _FLAGS = {
     "kernels": ("--only-kernels", "NAMES"),
     "launches": ("--launches", "RANGES"),
@@ -32,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="OPTIONS",
-        help="others, as in --nvcc-options='-O3 -rdc=true'",
+        help="any others; the usual ones, such as -O3, -arch and -rdc=true, need no --nvcc-options",
     )
     group = parser.add_argument_group("whole programs", "The program's own arguments follow --.")
     group.add_argument("--source", action="append", default=[], type=Path, metavar="FILE", help="a further source file")
@@ -43,6 +47,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             flag, dest=f"program_{option.name}", metavar=metavar, help=option.help[0].lower() + option.help[1:]
         )
+
+
+def gather_nvcc_options(words: Sequence[str]) -> list[str]:
+    """Put the options that are typed as for nvcc, such as `-O3 -arch sm_80`, into --nvcc-options."""
+    gathered, rest = [], iter(words)
+    for word in rest:
+        length = 0 if _OURS_TOO.fullmatch(word) else length_of_option(word)
+        if word == "--nvcc-options":  # whose value argparse would take for an option
+            gathered.append(f"{word}={next(rest, '')}")
+        elif length:
+            gathered.append(f"--nvcc-options={shlex.join([word, *itertools.islice(rest, length - 1)])}")
+        else:
+            gathered.append(word)
+    return gathered
 
 
 def compiler_options(arguments: argparse.Namespace) -> list[str]:

@@ -31,6 +31,7 @@ _SWITCHES = {
 _IDLE_WITH_VALUE = {"O", "optimize", "l", "library", "L", "library-path", "Xptxas", "ptxas-options", "code", "gpu-code"}
 _IDLE_WITH_VALUE |= {"Xcompiler", "compiler-options", "Xlinker", "linker-options", "cudart", "default-stream"}
 _IDLE_SWITCHES = {"g", "debug", "lineinfo", "generate-line-info", "ptx", "m64", "Wno-deprecated-gpu-targets"}
+_JOINED = re.compile(r"-[IDUOlL].")  # as in -O3
 
 
 @dataclass
@@ -52,11 +53,19 @@ class Flags:
         ]
 
 
+def length_of_option(word: str) -> int:
+    """How many words the nvcc option that begins with `word` has; 0 if it is not a known one."""
+    name, equals, _ = word.lstrip("-").partition("=")
+    if word.startswith("-") and (name in _WITH_VALUE or name in _IDLE_WITH_VALUE):
+        return 1 if equals else 2
+    return int(bool(_JOINED.match(word)) or (word.startswith("-") and name in _SWITCHES.keys() | _IDLE_SWITCHES))
+
+
 def parse_flags(words: Sequence[str], architecture: int) -> Flags:
     flags, rest = Flags(architecture), iter(words)
     for word in rest:
         name, equals, value = word.lstrip("-").partition("=")
-        if name not in _WITH_VALUE.keys() | _IDLE_WITH_VALUE | _IDLE_SWITCHES and re.match(r"-[IDUOlL].", word):
+        if name not in _WITH_VALUE.keys() | _IDLE_WITH_VALUE | _IDLE_SWITCHES and _JOINED.match(word):
             name, equals, value = word[1], "=", word[2:].removeprefix("=").strip()
         if word.startswith("-") and (name in _WITH_VALUE or name in _IDLE_WITH_VALUE):
             if not (value := value if equals else next(rest, "")):

@@ -43,17 +43,10 @@ def is_runnable(path: Path) -> bool:
     return head.startswith(b"#!") or (is_elf_image and ".so" not in path.suffixes)
 
 
-def check(path: Path) -> None:
-    """Refuse an executable that would not reach the stand-in, or whose kernels cannot be read."""
+def _needed_libraries(path: Path) -> list[str]:
     from elftools.elf.dynamic import DynamicSegment
     from elftools.elf.elffile import ELFFile
 
-    if not fatbin.is_binary(path):
-        with path.open("rb") as file:
-            if file.readline(4096).endswith(b"\r\n"):
-                raise Error(f"{path} has Windows line ends, with which Linux cannot run a script; convert them")
-        return
-    has_device_code = bool(fatbin.embedded(path))
     with path.open("rb") as file:
         elf = ELFFile(file)
         if elf["e_machine"] != "EM_X86_64":
@@ -63,6 +56,23 @@ def check(path: Path) -> None:
         symbols = (each for segment in dynamic for each in segment.iter_symbols()) if DRIVER in needed else ()
         if driver_calls := [each.name for each in symbols if _DRIVER_CALL.match(each.name) and not each["st_value"]]:
             raise Error(f"{path} calls {driver_calls[0]}; the driver API is not supported, only the runtime API")
+    return needed
+
+
+def check(path: Path) -> None:
+    """Refuse an executable that would not reach the stand-in, or whose kernels cannot be read."""
+    if not fatbin.is_binary(path):
+        with path.open("rb") as file:
+            if file.readline(4096).endswith(b"\r\n"):
+                raise Error(f"{path} has Windows line ends, with which Linux cannot run a script; convert them")
+        return
+    has_device_code = bool(fatbin.embedded(path))
+    try:
+        needed = _needed_libraries(path)
+    except Error:
+        raise
+    except Exception as problem:  # elftools raises errors of many kinds
+        raise Error(f"{path} is damaged: {problem}") from None
     runtimes = [name for name in needed if name.startswith("libcudart.so")]
     if runtimes and runtimes[0] not in SONAMES.values():
         raise Error(f"{path} needs {runtimes[0]}, and only CUDA 11, 12 and 13 are supported; {REBUILD}")

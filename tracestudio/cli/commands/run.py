@@ -15,7 +15,7 @@ from tracestudio.cli import rendering, targets
 from tracestudio.cli.terminal import ProgressLine
 from tracestudio.errors import Error
 from tracestudio.io.launch_file import LaunchFile, write_launch_file
-from tracestudio.io.macsim.destination import check_free
+from tracestudio.io.macsim.destination import check_free, check_room
 from tracestudio.io.ocelot_config import OcelotConfig, read_ocelot_config
 from tracestudio.io.replacing import replacing
 from tracestudio.io.trace_writer import TraceWriter
@@ -65,6 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_outputs(chosen: LaunchFile, arguments: argparse.Namespace) -> None:
     if arguments.macsim and not chosen.record:
         raise Error("--macsim needs the events, which this run is told not to record")
+    if arguments.macsim:
+        check_room(arguments.macsim, 0, 0)
     if arguments.macsim and not arguments.overwrite:
         check_free(arguments.macsim)
     if arguments.save_buffers and chosen.program:
