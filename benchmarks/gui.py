@@ -93,8 +93,8 @@ class Session:
         """One frame at 60 a second: the move, the painting, and every event until the next frame."""
         start, cpu = time.perf_counter(), time.thread_time()
         move()
-        self.application.processEvents()
         canvas.repaint()
+        self.application.processEvents()
         took = time.perf_counter() - start, time.thread_time() - cpu
         time.sleep(max(FRAME_SECONDS - took[0], 0))
         return took

@@ -1,12 +1,16 @@
 import shutil
 
 import numpy as np
+import pytest
 from cases import CORPUS
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QContextMenuEvent, QTextCursor
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 from windows import click, open_file, pick, settle, texts
 
-from tracestudio.gui.source.layout import lay_out
+from tracestudio.gui.source.edits import moved_lines
+from tracestudio.gui.source.layout import edge_counts, lay_out
 
 
 def line_with(pane, text):
@@ -47,6 +51,73 @@ def test_a_click_links_source_ptx_and_selection_and_back_undoes_it(window):
     assert view.source.chosen == [line_with(view.source, "tile[row][lane] =")]
     window.commands["go_back"].trigger()
     assert view.source.chosen == [barrier]
+
+
+def test_a_line_leads_to_its_wasteful_access_in_the_other_views(window):
+    open_file(window, "transpose_tiled")
+    pane = window.view("source").source
+    place = QPoint(60, row_middle(pane, line_with(pane, "tile[lane][row]")))
+    event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, place, pane.mapToGlobal(place))
+    QApplication.sendEvent(pane.viewport(), event)
+    menu = QApplication.activePopupWidget()
+    next(each for each in menu.actions() if each.text() == "Show in Memory").trigger()
+    menu.close()
+    settle(window)
+    assert window.current_tab == "memory"
+    assert [each.caption for each in window.view("memory").diagram.targets() if each.wasteful] == ["×32"]
+    assert window.view("inspector").facts()["Instruction"]["PTX"].startswith("ld.shared")
+
+
+def test_heat_selection_and_breakpoints_stay_with_their_lines_through_edits(window):
+    open_file(window, "transpose")
+    view, studio = window.view("source"), window.studio
+    pane, line = view.source, line_with(view.source, "out[x * n + y]")
+    pane.reveal(line)
+    view.toggle_breakpoint()
+    pane.moveCursor(QTextCursor.MoveOperation.Start)
+    pane.insertPlainText("// one\n// two\n")
+    window.view("overview")
+    studio.show_finding(studio.launch.results["advice"].findings[0])
+    settle(window)
+    (excess,) = (each for each in pane.columns if each.label == "Excess sectors")
+    assert list(excess.values) == pane.chosen == list(pane.breakpoints) == [line + 2]
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("a b c", [1, 2, 3]),
+        ("x a b c", [2, 3, 4]),
+        ("a c", [1, 0, 2]),
+        ("a B x c", [1, 2, 4]),
+        ("x b y z c", [1, 2, 5]),
+    ],
+)
+def test_lines_move_with_edits(new, expected):
+    assert moved_lines("a\nb\nc", new.replace(" ", "\n")).tolist() == [0, *expected]
+
+
+def test_a_debug_build_never_lights_a_line_by_the_other_build_s_numbers(window):
+    open_file(window, "reduce_interleaved")
+    view, studio = window.view("source"), window.studio
+    barrier = line_with(view.source, "__syncthreads")
+    click_line(view.source, barrier)
+    window.commands["debug"].trigger()
+    settle(window)
+    assert view.code.ptx != studio.launch.code.ptx
+    assert view.source.chosen == []
+    studio.show_instruction(next(n for n, each in enumerate(studio.launch.code.instructions) if each.line == barrier))
+    assert view.source.chosen == [barrier]
+    window.commands["stop"].trigger()
+    settle(window)
+    assert view.code is studio.launch.code
+    assert view.source.chosen == [barrier]
+
+
+def test_edges_carry_no_more_warps_than_their_ends_allow():
+    # A test that all 8 warps pass, and a loop of 10 turns.
+    flows = edge_counts({0: 8, 1: 80, 2: 8, 3: 8}, {0: [1, 3], 1: [1, 2], 2: [3], 3: []})
+    assert (flows[0, 1], flows[0, 3], flows[1, 2], flows[2, 3]) == (8, 0, 8, 8)
 
 
 def test_edit_and_run_again_leaves_the_file_alone_until_it_is_saved(window, source):

@@ -260,3 +260,35 @@ def test_without_a_display_there_is_advice_and_no_abort():
 def test_a_missing_library_names_its_package(monkeypatch):
     monkeypatch.setattr(display, "_loads", lambda library: "cursor" not in library)
     assert "apt install libxcb-cursor0\n" in display.diagnose("")
+
+
+def test_the_overview_opens_on_the_busiest_launch_and_a_new_run_keeps_the_chosen_one(window):
+    open_file(window, "bfs")
+    studio = window.studio
+    assert studio.launch.warp_instructions == max(each.warp_instructions for each in studio.trace.launches)
+    table = window.view("overview").launches
+    assert sum(float(table.text(row, 5)) for row in range(table.rows.count)) == pytest.approx(100, abs=0.05)
+    studio.select(launch=2)
+    window.commands["run"].trigger()
+    settle(window)
+    assert studio.selection.launch == 2
+
+
+def test_headlines_tell_the_baseline_s_value_and_lead_to_their_views(window):
+    open_file(window, "transpose_tiled")
+    window.commands["keep_baseline"].trigger()
+    open_file(window, "transpose_padded")
+    tile = named(window.view("overview"), "Bank conflicts")
+    assert texts(tile).splitlines() == ["0", "Bank conflicts", f"▼ from {2048 * 31:,}"]
+    window.studio.set_baseline(None)
+    QTest.mouseClick(named(window.view("overview"), "Bank conflicts"), Qt.MouseButton.LeftButton)
+    assert window.current_tab == "memory"
+
+
+def test_a_finding_of_several_launches_takes_one_row(window, source):
+    open_file(window, source)
+    window.studio.project.job.launches[0].repeat = 3
+    window.commands["run"].trigger()
+    findings = window.view("findings")
+    settle(window)
+    assert {findings.table.text(row, 5) for row in range(findings.table.rows.count)} == {"0 and 2 more"}

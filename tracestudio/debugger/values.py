@@ -25,7 +25,7 @@ def _number(row: Printed) -> float:
     """A printf line stands for the last number in it."""
     if row.type:
         return math.nan if isinstance(row.value, str) else row.value
-    match = _LAST_NUMBER.search(row.text[-200:])
+    match = _LAST_NUMBER.search(row.text, row.text.rfind(" ") + 1) or _LAST_NUMBER.search(row.text[-200:])
     return float(match[1]) if match else math.nan
 
 
@@ -34,24 +34,25 @@ class Values:
 
     def __init__(self, launch: Launch) -> None:
         self.launch, self.rows = launch, launch.printed
-        places = np.array([row[1:5] for row in self.rows], np.int64).reshape(-1, 4)
-        warps, lanes, instructions, positions = places.T
+        warps, lanes, instructions, positions = (
+            np.fromiter((row[field] for row in self.rows), np.int64) for field in range(1, 5)
+        )
         blocks, warp_places = np.divmod(warps, launch.warps_per_block)
         self.numbers = {
             "event": positions - 1,
             "block": blocks,
             "thread": warp_places * LANES + lanes,
             "line": launch.code.lines[instructions],
-            "value": np.array([_number(row) for row in self.rows], float),
+            "value": np.fromiter(map(_number, self.rows), float),
         }
         self.grid_threads = blocks * math.prod(launch.block) + self.numbers["thread"]
-        names: dict[str, int] = {}
+        names: dict[str | int, int] = {}
         keys = (
-            f"{row.tag}: {row.message}" if row.type else f"printf, line {line}"
+            f"{row.tag}: {row.message}" if row.type else line
             for row, line in zip(self.rows, self.numbers["line"].tolist(), strict=True)
         )
-        self.series = np.array([names.setdefault(key, len(names)) for key in keys], np.int64)
-        self.series_names = list(names)
+        self.series = np.fromiter((names.setdefault(key, len(names)) for key in keys), np.int64)
+        self.series_names = [key if isinstance(key, str) else f"printf, line {key}" for key in names]
 
     def cell(self, index: int, column: str) -> str:
         row = self.rows[index]

@@ -52,5 +52,8 @@ def read(path: Path, progress: Progress) -> runs.Trace | LaunchFile:
             job.generators.setdefault("timing", {})
         return job
     job = LaunchFile(path, generators=_usual_generators())
-    job.program, job.launches = (Program(), []) if is_program(path) else (None, [first_launch()])
+    if is_program(path):
+        job.program, job.launches = Program(), []
+    else:  # it starts as small as an example
+        job.launches, job.generators["timing"] = [first_launch()], {}
     return job

@@ -44,6 +44,7 @@ class Marks:
     """What the debugger shows in the Source view."""
 
     breakpoints: frozenset[Place] = frozenset()
+    tracepoints: frozenset[Place] = frozenset()  # those of `breakpoints` that log and do not stop
     code: Code | None = None  # of the kernel being debugged; it is shown in place of the trace's
     instruction: int | None = None  # of `code`: where execution stands
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import logging
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -24,8 +26,32 @@ def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
+class _Threads:
+    """Idle threads are used again, since starting one holds the caller up until the system has scheduled it.
+
+    An executor's threads would keep the process alive after its window has closed.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def run(self, work: Callable[[], None]) -> None:
+        self._waiting.put(work)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            contextvars.Context().run(self._waiting.get())
+            self._idle.release()
+
+
+_threads = _Threads()
+
+
 class Task(QObject):
-    """Calls `work(progress)` on a thread of its own. All the signals arrive on the window's thread.
+    """Calls `work(progress)` on another thread. All the signals arrive on the window's thread.
 
     After `cancel`, the next call of `progress` raises `Cancelled`, which `failed` delivers like any exception.
     """
@@ -43,12 +69,12 @@ class Task(QObject):
         self.title, self.cancelled = title, False
         self._work: Work | None = work
         self._reported = ("", 0.0)
-        self._thread = threading.Thread(target=self._run, name=title or None, daemon=True)
+        self._over = threading.Event()
         self._returned.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def start(self) -> Task:
         Task.running.add(self)
-        self._thread.start()
+        _threads.run(self._run)
         return self
 
     def cancel(self) -> None:
@@ -61,7 +87,7 @@ class Task(QObject):
         for task in tasks:
             task.cancel()
         for task in tasks:
-            task._thread.join(max(deadline - time.monotonic(), 0))
+            task._over.wait(max(deadline - time.monotonic(), 0))
 
     def _progress(self, activity: str, fraction: float | None) -> None:
         if self.cancelled:
@@ -81,6 +107,8 @@ class Task(QObject):
             if not isinstance(error, Error | OSError | MemoryError):
                 logging.getLogger(__name__).exception("%s failed", self.title or "background work")
             self._returned.emit(None, error)
+        finally:
+            self._over.set()
 
     def _deliver(self, parcel: _Parcel | None, error: Exception | None) -> None:
         Task.running.discard(self)

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -18,7 +19,7 @@ from tracestudio.debugger.naming import COORDINATES
 from tracestudio.debugger.session import Session
 from tracestudio.errors import Error
 from tracestudio.gui.source.edits import moved_lines
-from tracestudio.gui.studio import Selection, Studio
+from tracestudio.gui.studio import Place, Selection, Studio
 from tracestudio.gui.tasks import Task, explain
 from tracestudio.io.launch_file import LaunchFile
 from tracestudio.progress import Progress
@@ -134,18 +135,23 @@ class Controller(QObject):
     def publish(self) -> None:
         """Show the breakpoints and the current line in the Source view, and have the panel's widgets refresh."""
         session = self.stopped
-        spots = [each.spot for each in self.points if isinstance(each, Breakpoint) and each.enabled]
         files = [*(session.stopped.launch.code.sources if session else ()), ""]
-        places = frozenset(
-            (next((name for name in files if spot.file and names_file(spot.file, name)), spot.file or ""), spot.line)
-            for spot in spots
-            if spot.line
-        )
+
+        def place(spot: Spot) -> Place:
+            return next(
+                (name for name in files if spot.file and names_file(spot.file, name)), spot.file or ""
+            ), spot.line
+
+        points = [each for each in self.points if isinstance(each, Breakpoint) and each.enabled and each.spot.line]
+        marks: dict[str, Any] = {
+            "breakpoints": frozenset(place(each.spot) for each in points),
+            "tracepoints": frozenset(place(each.spot) for each in points if each.logged),
+        }
         if session:
             pc = session.stack[session.level].pc
-            self.studio.set_marks(breakpoints=places, code=session.stopped.launch.code, instruction=pc)
+            self.studio.set_marks(**marks, code=session.stopped.launch.code, instruction=pc)
         else:
-            self.studio.set_marks(breakpoints=places, **({} if self.busy else {"code": None, "instruction": None}))
+            self.studio.set_marks(**marks, **({} if self.busy else {"code": None, "instruction": None}))
         self.changed.emit()
 
     def _form(self) -> LaunchFile:

@@ -17,7 +17,7 @@ from tracestudio.gui.tasks import Latest
 from tracestudio.gui.widgets import EmptyState, column, label, panel, row
 
 _MOST_POINTS, _MOST_CURVES = 4000, 8
-_WIDTHS = (70, 80, 80, 50, 100, 190, 110)
+_WIDTHS = (80, 90, 90, 56, 100, 190, 120, 110)
 _ADVICE = (
     "Right-click the margin of a source line and choose Tracepoint, call printf, or include gpu_trace.h, define "
     "__ENABLE_TRACE__ and call __trace_exp. Then run."
@@ -97,7 +97,7 @@ class ValuesView(QWidget):
         table.verticalHeader().hide()
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         header = table.horizontalHeader()
-        header.setStretchLastSection(True)
+        header.setSectionResizeMode(COLUMNS.index("Message"), header.ResizeMode.Stretch)
         header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         header.setSortIndicatorShown(True)
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
@@ -116,11 +116,13 @@ class ValuesView(QWidget):
             self.values = None
             self.work.cancel()
             self.pages.setCurrentIndex(0)
+            self.empty.say(*("Reading the values…",) if launch else ("No values", _ADVICE))
             if launch:
                 self.work.request(lambda _: Values(launch), self._take)
 
     def _take(self, values: Values) -> None:
         self.values = values
+        self.empty.say("No values", _ADVICE)
         self.series.clear()
         self.series.addItems(["All values", *values.series_names[:1000]])
         self.pages.setCurrentIndex(bool(values.rows))

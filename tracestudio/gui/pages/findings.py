@@ -14,15 +14,27 @@ from tracestudio.gui.tasks import Latest
 from tracestudio.progress import Progress
 from tracestudio.trace.findings import Finding
 
-Found = list[tuple[int | None, Finding]]  # with the launch of each
+Found = list[tuple[int | None, Finding]]  # with the first launch of each
+_HEADINGS = ("kind", "line", "message", "block", "thread", "launch")
 
 
-def _collect(trace: Trace, progress: Progress) -> Found:
-    found: Found = [(None, finding) for result in trace.results.values() for finding in result.findings]
+def _collect(trace: Trace, progress: Progress) -> tuple[Found, dict[str, Sequence[str]]]:
+    """With the table's columns. A finding that several launches share takes one row."""
+    launches: dict[Finding, list[int | None]] = {
+        finding: [None] for result in trace.results.values() for finding in result.findings
+    }
     for index, launch in enumerate(trace.launches):
         progress("Reading findings", None)
-        found += [(index, finding) for finding in launch.findings]
-    return sorted(found, key=lambda each: {"error": 0, "warning": 1}.get(each[1].severity, 2))
+        for finding in launch.findings:
+            launches.setdefault(finding, []).append(index)
+    found, rows = [], []
+    for each in sorted(launches, key=lambda each: {"error": 0, "warning": 1}.get(each.severity, 2)):
+        first, *others = launches[each]
+        where = "all" if first is None else f"{first}" + f" and {len(others):,} more" * bool(others)
+        who = str(each.block or ""), str(each.thread or "")
+        found.append((first, each))
+        rows.append((formatting.heading(each.kind), place_text(each.file, each.line), each.message, *who, where))
+    return found, {name: [row[place] for row in rows] for place, name in enumerate(_HEADINGS)}
 
 
 class FindingsPage(Page):
@@ -45,20 +57,11 @@ class FindingsPage(Page):
             self._reading.cancel()
             self.say("No findings", "Faults, races and advice appear here after a run.")
 
-    def _show(self, found: Found) -> None:
+    def _show(self, collected: tuple[Found, dict[str, Sequence[str]]]) -> None:
         self.table.show_columns({})
-        self.found = found
-        if not found:
+        self.found, columns = collected
+        if self.found:
+            self.table.show_columns(columns, stretch=2)
+            self.show_content(self.table)
+        else:
             self.say("No findings", "To look for races and uninitialised reads, turn on the checks generator.")
-            return
-        findings = [finding for _, finding in found]
-        columns: dict[str, Sequence[object]] = {
-            "kind": [formatting.heading(each.kind) for each in findings],
-            "line": [place_text(each.file, each.line) for each in findings],
-            "message": [each.message for each in findings],
-            "block": [each.block or "" for each in findings],
-            "thread": [each.thread or "" for each in findings],
-            "launch": ["all" if launch is None else launch for launch, _ in found],
-        }
-        self.table.show_columns({name: [*map(str, cells)] for name, cells in columns.items()}, stretch=2)
-        self.show_content(self.table)

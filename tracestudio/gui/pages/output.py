@@ -68,6 +68,7 @@ class OutputPage(Page):
         self._console = None
         self._show(([], []))
         if self.studio.trace:
+            self.say("Reading the output…", "")
             self._reading.request(functools.partial(_kernel_lines, self.studio.trace), self._show)
 
     def _read_console(self, console: list[str]) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PySide6.QtGui import QColor
 
 from tracestudio.gui import formatting, theme
+from tracestudio.plugins.models.classes import classify
 from tracestudio.trace import wording
 from tracestudio.trace.code import Code
 from tracestudio.trace.launch import Launch
@@ -66,6 +67,19 @@ def measures(launch: Launch) -> dict[str, PerInstruction]:
             if len(measure.values) == len(launch.code.instructions):
                 found[f"{generator}.{key}" if key in found else key] = measure
     return {key: found[key] for key in (*USUAL_COLUMNS, *found) if key in found}
+
+
+def most_telling(launch: Launch, instructions: list[int]) -> int:
+    """The one that wastes most memory traffic; else an access; else the one with the most idle lanes."""
+    found = measures(launch)
+
+    def rank(index: int) -> tuple[float, ...]:
+        executions, lanes, *waste = (found[key].values[index] if key in found else 0 for key in USUAL_COLUMNS)
+        static = launch.code.instructions[index]
+        is_access = classify(static).endswith("memory") and "param" not in static.modifiers
+        return sum(waste), executions > 0, is_access, round(100 * executions - lanes), executions
+
+    return max(instructions, key=rank)
 
 
 @functools.lru_cache(8)

@@ -49,6 +49,7 @@ class CodePane(QPlainTextEdit):
         self.colors, self.file = theme.LIGHT, ""
         self.columns: list[HeatColumn] = []
         self.breakpoints: set[int] = set()
+        self.tracepoints: set[int] = set()
         self.remarks: dict[int, tuple[str, str]] = {}  # a line's severity and message
         self.chosen: list[int] = []
         self.exact: int | None = None  # the one of `chosen` that is selected
@@ -308,7 +309,10 @@ class _Margin(QWidget):
         painter.setPen(Qt.PenStyle.NoPen)
         if line in pane.remarks:
             painter.fillRect(QRectF(0, top, 3, height), QColor(colors.severity(pane.remarks[line][0])))
-        if line in pane.breakpoints:
+        if line in pane.tracepoints:
+            painter.setBrush(QColor(colors.accent))
+            painter.drawPolygon([QPointF(10 + x, middle + y) for x, y in ((-5, 0), (0, -5), (5, 0), (0, 5))])
+        elif line in pane.breakpoints:
             painter.setBrush(QColor(colors.error))
             painter.drawEllipse(QPointF(10, middle), 4.5, 4.5)
         if line == pane.executing:

@@ -53,6 +53,7 @@ class SourceView(Page):
             pane.menu_opening.connect(self._extend_menu)
         self.source.edited.connect(self._note_edit)
         self.graph.instruction_chosen.connect(self._select)
+        studio.selection_changed.connect(self._translate_selection)
         studio.selection_changed.connect(self._follow_instruction)
         studio.line_requested.connect(self._show_line)
 
@@ -206,6 +207,7 @@ class SourceView(Page):
         for pane in (self.source, self.ptx):
             place, pane.columns, pane.remarks, pane.executing = self._place(pane), [], {}, None
             pane.breakpoints = {line for file, line in studio.marks.breakpoints if file == place}
+            pane.tracepoints = {line for file, line in studio.marks.tracepoints if file == place}
             if code:
                 lines = self._lines(pane)
                 pane.columns = [heat.by_line(key, measure, lines) for key, measure in shown.items()]
@@ -282,6 +284,15 @@ class SourceView(Page):
         self.source.reveal(int(self._lines(self.source)[index]))
         self.ptx.reveal(instruction.ptx_line)
 
+    def _translate_selection(self) -> None:
+        """While another build is being debugged, the trace's instruction stands for the first one of its line."""
+        launch, index = self.studio.launch, self.studio.selection.instruction
+        self._own_choice = None
+        if self.code and launch and not self._is_traced and index is not None:
+            traced = launch.code.instructions[index]
+            lines = heat.lines_in(self.code, traced.file) if traced.file else np.zeros(0)
+            self._own_choice = next(iter(np.flatnonzero(lines == traced.line).tolist()), None)
+
     def _follow_instruction(self) -> None:
         self._line = 0
         if not self.isVisible():
@@ -298,13 +309,12 @@ class SourceView(Page):
             self._follow_instruction()
 
     def _choose_line(self, pane: CodePane, line: int) -> None:
-        """Select the line's first instruction, or the one that has something to answer for."""
+        """Select the one of the line's instructions that has most to answer for."""
         found = np.flatnonzero(self._lines(pane) == line).tolist()
         self._line = 0 if found or pane is self.ptx else line
         if found and self._instruction not in found:
-            measures = heat.measures(self.studio.launch) if self.studio.launch and self._is_traced else {}
-            costs = [measures[key].values for key in heat.COSTS if key in measures]
-            self._select(max(found, key=lambda index: sum(each[index] for each in costs)))
+            launch = self.studio.launch if self._is_traced else None
+            self._select(heat.most_telling(launch, found) if launch else found[0])
         self._mark_chosen()
 
     def _show_line(self, file: str | None, line: int) -> None:

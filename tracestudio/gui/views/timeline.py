@@ -64,7 +64,9 @@ class LaunchChart(Chart):
         sketch.boxes(self.edges[places], self.edges[places + 1], 0, 1, inks, gap=1)
         roomy = np.diff(self.edges)[places] * view.scale[0] > 30
         named = zip(items[roomy].tolist(), inks[roomy].tolist(), strict=True)
-        sketch.labels((self._area(item), (self.items[item][0],), ink) for item, ink in named)
+        sketch.labels(
+            (self._area(item), (self.items[item][0], *["Copy"] * (item >= self.launches)), ink) for item, ink in named
+        )
         yield sketch
 
     def _hit(self, x: float, y: float) -> Hit | None:

@@ -50,6 +50,7 @@ class Canvas(QWidget):
         super().__init__()
         self.subject, self.studio, self.compact = subject, subject.studio, compact
         self.chart: Chart | None = None
+        self._frame: Frame | None = None
         self.shown = Window(0, 1, 0, 1)
         self.sketch: Sketch | None = None
         self._overview: Sketch | None = None  # fills in where `sketch` does not reach
@@ -76,7 +77,9 @@ class Canvas(QWidget):
     @property
     def frame(self) -> Frame:
         assert self.chart
-        return Frame(self.chart, QSizeF(self.size()), self.compact)
+        if not self._frame or (self._frame.chart, self._frame.size) != (self.chart, QSizeF(self.size())):
+            self._frame = Frame(self.chart, QSizeF(self.size()), self.compact)
+        return self._frame
 
     @property
     def view(self) -> Viewport:
@@ -96,7 +99,7 @@ class Canvas(QWidget):
         self._choosing.cancel()
         if not (keep_window and self.chart and chart and chart.extent == self.chart.extent):
             self.sketch, self._fitted, self._untouched = None, True, True
-        self.chart, self._overview, self._failure = chart, None, ""
+        self.chart, self._frame, self._overview, self._failure = chart, None, None, ""
         self.redraw()
 
     def show_window(self, window: Window) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
@@ -24,9 +25,10 @@ class Frame:
         self.chart, self.size, self.compact = chart, size, compact
         self.font = small_font()
         self.metrics = QFontMetricsF(self.font)
+        self._width_of = functools.lru_cache(1024)(self.metrics.horizontalAdvance)
         self.line = line = round(self.metrics.height()) + 3
         self.track_height = min(max(round(size.height() / 17), 2 * line - 6), 3 * line)
-        left, top = round(self.metrics.horizontalAdvance("0" * 16)) + _MARGIN, 3 if compact else 2 * line + 2
+        left, top = round(self._width_of("0" * 16)) + _MARGIN, 3 if compact else 2 * line + 2
         width, tracks = max(size.width() - left - _MARGIN, 1), len(chart.header_titles)
         self.header = QRectF(left, top, width, tracks * self.track_height)
         top += tracks * self.track_height + 4 * bool(tracks)
@@ -36,23 +38,25 @@ class Frame:
         return Viewport(window, self.plot.width(), self.plot.height(), palette)
 
     def _text(self, painter: QPainter, box: QRectF, text: str, align: Qt.AlignmentFlag = _LEFT) -> None:
-        painter.drawText(box, align, self.metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, box.width() + 1))
+        if self._width_of(text) > box.width():
+            text = self.metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, box.width() + 1)
+        painter.drawText(box, align, text)
 
     def paint(self, painter: QPainter, view: Viewport, sketch: Sketch | None, note: str = "") -> None:
         """All but the plot and the header."""
         colors, plot, line = view.palette, self.plot, self.line
         painter.setFont(self.font)
         painter.setPen(QColor(colors.muted))
-        gutter, taken = plot.left() - _MARGIN - 2, list[float]()
+        gutter, taken, top, height = plot.left() - _MARGIN - 2, set[int](), plot.top(), plot.height()
         for color, ticks in ((colors.text, self.chart.y_headings(view)), (colors.muted, self.chart.y_ticks(view))):
             painter.setPen(QColor(color))
             for y, text in ticks:
-                if not -2 < (middle := view.down(y)) < plot.height() + 2:
+                if not -2 < (middle := view.down(y)) < height + 2:
                     continue
-                middle = min(max(middle, line / 2 - 3), plot.height() - line / 2 + 3)
-                if all(abs(middle - other) >= line - 5 for other in taken):
-                    taken.append(middle)
-                    self._text(painter, QRectF(4, plot.top() + middle - line / 2, gutter, line), text, _RIGHT)
+                middle = min(max(middle, line / 2 - 3), height - line / 2 + 3)
+                if (row := round(middle)) not in taken:
+                    taken.update(range(row - line + 6, row + line - 5))
+                    self._text(painter, QRectF(4, top + middle - line / 2, gutter, line), text, _RIGHT)
         for track, labels in enumerate(zip(self.chart.header_titles, self.chart.header_scales, strict=True)):
             top = self.header.top() + (track + 0.5) * self.track_height - line + 3
             for row, (color, text) in enumerate(zip((colors.text, colors.muted), labels, strict=True)):
@@ -70,10 +74,10 @@ class Frame:
             left = round(plot.left() + view.across(x))
             if plot.left() <= left <= plot.right():
                 marks.append(QLineF(left, bottom - line + 4, left, bottom))
-                if left >= free and (end := left + 6 + self.metrics.horizontalAdvance(text)) <= self.size.width():
+                if left >= free and (end := left + 6 + self._width_of(text)) <= self.size.width():
                     painter.drawText(QRectF(left + 4, bottom - line, end - left, line), _LEFT, text)
                     free = end
-        title_width = min(self.metrics.horizontalAdvance(self.chart.x_title) + 16, plot.width())
+        title_width = min(self._width_of(self.chart.x_title) + 16, plot.width())
         self._text(painter, QRectF(plot.left() + title_width, 2, plot.width() - title_width, line), note, _RIGHT)
         painter.setPen(QColor(colors.text))
         self._text(painter, QRectF(plot.left(), 2, title_width, line), self.chart.x_title)
@@ -83,7 +87,7 @@ class Frame:
         painter.drawLines(marks)
 
     def _paint_legend(self, painter: QPainter, legend: Sequence[Swatch | Ramp], colors: Palette) -> None:
-        top, line, measure = self.plot.bottom() + 6, self.line, self.metrics.horizontalAdvance
+        top, line, measure = self.plot.bottom() + 6, self.line, self._width_of
         needed = sum(
             measure(each.label) + (26 if isinstance(each, Swatch) else measure(each.low + each.high) + _RAMP_WIDTH + 30)
             for each in legend
