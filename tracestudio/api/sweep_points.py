@@ -118,7 +118,7 @@ def run_point(point: Point, folder: Path, progress: Progress) -> list[Row]:
         return [{"status": str(error)}]
     if type(outcome.error) is Cancelled:
         trace.unlink(missing_ok=True)
-        raise outcome.error
+        raise Cancelled  # without the run, which a worker could not send back
     launches = outcome.trace.launches
     failures = (result.error for launch in launches for result in launch.results.values() if result.error)
     status = outcome.error or (f"exit status {outcome.status}" if outcome.status else next(failures, OK))

@@ -93,6 +93,8 @@ def _call(step: Step, start: int) -> None:
     if isinstance(target, Symbol):
         step.callee = unit.links.numbers.get(target.name, -1)
         callee = unit.links.units[step.callee].function
+        if target.name.startswith(("__cuda_syscall_cnp", "__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer")):
+            raise ValueError("launches from kernels (dynamic parallelism) are not supported")
         if step.callee <= 0 or not (callee.parse_body or callee.name in HOST_FUNCTIONS):
             raise ValueError(f"the function {target.name} is not defined in this module")
         if len(arguments) != len(callee.parameters) or len(results) > len(callee.returns):
