@@ -27,11 +27,6 @@ def _bits(array):
     return array.view(f"u{array.itemsize}")
 
 
-def _ordinal(array):
-    magnitude = (_bits(array) & (1 << 8 * array.itemsize - 1) - 1).astype(object)
-    return np.where(np.signbit(array), -magnitude, magnitude)
-
-
 def _agrees(got, want, rule):
     mode = rule.get("compare", "exact")
     if mode == "sorted":
@@ -40,10 +35,7 @@ def _agrees(got, want, rule):
     if mode != "exact":
         same |= np.isnan(got) & np.isnan(want)
     if mode == "close":
-        with np.errstate(all="ignore"):
-            near = np.isclose(got.astype(float), want.astype(float), rule.get("rtol", 0), rule.get("atol", 0))
-        near |= (abs(_ordinal(got) - _ordinal(want)) <= rule.get("ulp", 0)).astype(bool)
-        same |= near & np.isfinite(got) & np.isfinite(want)
+        same |= np.isclose(got, want, rule["rtol"], 0)
     return same
 
 
