@@ -9,6 +9,7 @@ from tracestudio.engine.layout import (
     MACHINE,
     NARROW_ADDRESS,
     UNRECORDED,
+    WARP,
     Fault,
 )
 from tracestudio.engine.native.pointers import (
@@ -39,6 +40,7 @@ from tracestudio.engine.native.vectors import (
     gather_rows,
     lane_steps,
     read_lanes,
+    read_narrow,
     row_starts,
     write_lanes,
 )
@@ -60,6 +62,7 @@ _STAGING, _HOSTS, _ADDRESSES, _NOWHERE = (
     MACHINE.fields[name][1]  # type: ignore[index]
     for name in ("staging", "hosts", "lane_addresses", "nowhere")
 )
+_STACK_TOPS: int = WARP.fields["stack_top"][1]  # type: ignore[index]
 _LOAD, _STORE, _LOCATE = range(3)  # layout.ACTIONS
 _SPACE_BITS = 0xFF << 16
 
@@ -133,6 +136,14 @@ def _move_lane(machine: Any, lane: int, host: int, size: int, action: int) -> No
 
 
 @inlined
+def _move_lanes(machine: Any, mask: int, host: int, offsets: int, size: int, action: int) -> None:
+    while mask:
+        lane = first_lane(mask)
+        mask &= mask - 1
+        _move_lane(machine, lane, host + read64(offsets + 8 * lane), size, action)
+
+
+@inlined
 def _move_all(machine: Any, shift: int, offsets: int, limit: int, host: int, size: int, action: int) -> bool:
     """Move a full warp if it lies aligned within one region. The lanes of a 2D block come in rows."""
     places, staging = read_lanes(offsets) + shift, word(machine) + _STAGING
@@ -180,20 +191,21 @@ def _move_within(
 @inlined
 def _move_local(machine: Any, warp: Any, mask: int, shift: int, offsets: int, size: int, action: int) -> bool:
     """Like `_move_within`, in each lane's own stack."""
-    stacks, stride = warp.local, machine.local_bytes
-    while mask and stride:
-        lane = first_lane(mask)
-        mask &= mask - 1
-        offset = read64(offsets + 8 * lane) + shift
-        if offset < 0 or offset > warp.stack_top[lane] - size or offset & size - 1:
-            return False
-        if size == 4:  # a constant size makes the copy one move
-            _move_lane(machine, lane, stacks + lane * stride + offset, word(4), action)
-        elif size == 8:
-            _move_lane(machine, lane, stacks + lane * stride + offset, word(8), action)
-        else:
-            _move_lane(machine, lane, stacks + lane * stride + offset, size, action)
-    return stride > 0
+    places, tops = read_lanes(offsets) + shift, read_narrow(word(warp) + _STACK_TOPS)
+    outside = above(places, tops) | above(places + size, tops) | differing(places & size - 1, 0)
+    if outside & mask or not machine.local_bytes:
+        return False
+    stacks, offsets = warp.local, word(machine) + _ADDRESSES
+    write_lanes(offsets, places + lane_steps(machine.local_bytes))
+    if mask == FULL_MASK and size == 4 and action == _LOAD:
+        gather_lanes(word(machine) + _STAGING, stacks, offsets)
+    elif size == 4:  # a constant size makes the copy one move
+        _move_lanes(machine, mask, stacks, offsets, word(4), action)
+    elif size == 8:
+        _move_lanes(machine, mask, stacks, offsets, word(8), action)
+    else:
+        _move_lanes(machine, mask, stacks, offsets, size, action)
+    return True
 
 
 @native
@@ -228,11 +240,8 @@ def _lane_by_lane(
         machine.lane_addresses[lane] = address
         machine.lane_spaces[lane] = space
         spaces |= 1 << space
-    rest = mask
-    while rest and action != _LOCATE:
-        lane = first_lane(rest)
-        rest &= rest - 1
-        _move_lane(machine, lane, machine.hosts[lane], size, action)
+    if action != _LOCATE:
+        _move_lanes(machine, mask, word(0), word(machine) + _HOSTS, size, action)
     if machine.recording and not request & UNRECORDED and request >> 16 & 0xFF != Space.PARAM:
         spaces &= ~(1 << Space.PARAM.value)
         while spaces:
