@@ -9,30 +9,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, inlined, int64, uint64
 
 _LITERAL, _DECIMAL, _HEXADECIMAL, _THOUSANDTHS, _LOOKUP = range(5)
 _STYLES = {"": _DECIMAL, "x": _HEXADECIMAL, "m": _THOUSANDTHS}
 _WIDEST_NUMBER = 24
-_BUFFER_BYTES = 4 << 20
+_BUFFER_BYTES = 1 << 20
 
 
-@compiled
+@inlined
+def _write_digits(out: Any, at: int, value: int, base: int, least: int) -> int:
+    digits, rest = 0, uint64(value)
+    while rest or digits < least:
+        digits, rest = digits + 1, rest // uint64(base)
+    rest = uint64(value)
+    for place in range(at + digits - 1, at - 1, -1):
+        digit, rest = int64(rest % uint64(base)), rest // uint64(base)
+        out[uint64(place)] = digit + (ord("0") if digit < 10 else ord("a") - 10)
+    return at + digits
+
+
+@inlined
 def _write_number(out: Any, at: int, value: int, style: int) -> int:
-    start, digits = at, 0
-    while value or digits < (4 if style == _THOUSANDTHS else 1):
-        if style == _THOUSANDTHS and digits == 3:
-            out[at], at = ord("."), at + 1
-        if style == _HEXADECIMAL:
-            digit, value = value & 15, value >> 4
-        else:
-            digit, value = value % 10, value // 10
-        out[at], at, digits = digit + (ord("0") if digit < 10 else ord("a") - 10), at + 1, digits + 1
+    if style == _DECIMAL:
+        return _write_digits(out, at, value, 10, 1)
     if style == _HEXADECIMAL:
-        out[at], out[at + 1], at = ord("x"), ord("0"), at + 2
-    for step in range((at - start) // 2):
-        out[start + step], out[at - 1 - step] = out[at - 1 - step], out[start + step]
-    return at
+        out[at], out[at + 1] = ord("0"), ord("x")
+        return _write_digits(out, at + 2, value, 16, 1)
+    at = _write_digits(out, at, value // 1000, 10, 1)
+    out[at] = ord(".")
+    return _write_digits(out, at + 1, value % 1000, 10, 3)
 
 
 @compiled
@@ -46,7 +52,7 @@ def _write_rows(out: Any, columns: Any, steps: Any, texts: Any, bounds: Any) -> 
                 continue
             if style == _LITERAL or style == _LOOKUP:  # noqa: SIM109
                 for place in range(bounds[first_text + value], bounds[first_text + value + 1]):
-                    out[at], at = texts[place], at + 1
+                    out[uint64(at)], at = texts[uint64(place)], at + 1
             else:
                 at = _write_number(out, at, value, style)
     return at
@@ -72,9 +78,9 @@ class RowText:
 
     def lines(self, columns: Mapping[str, Any]) -> Iterator[NDArray[np.uint8]]:
         """The text in pieces. A column may be one number for all rows."""
-        table = np.array(np.broadcast_arrays(*(columns[name] for name in self._names)), np.int64)
+        table = np.broadcast_arrays(*(columns[name] for name in self._names))
         rows = max(1, _BUFFER_BYTES // self._widest)
-        for start in range(0, table.shape[1], rows):
-            piece = np.ascontiguousarray(table[:, start : start + rows])
+        for start in range(0, len(table[0]), rows):
+            piece = np.array([column[start : start + rows] for column in table], np.int64)
             out = np.empty(piece.shape[1] * self._widest, np.uint8)
             yield out[: _write_rows(out, piece, *self._tables)]

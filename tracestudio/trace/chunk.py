@@ -62,6 +62,15 @@ def count_bits(mask: int) -> int:
 
 
 @inlined
+def next_lane(mask: int, lane: int) -> int:
+    """The first active lane after `lane`. There must be one."""
+    lane += 1
+    while not mask >> lane & 1:
+        lane += 1
+    return lane
+
+
+@inlined
 def active_addresses(access: Any, offsets: NDArray[np.int32], out: NDArray[np.int64]) -> int:
     """For compiled loops: write one access's addresses to `out`, active lanes only, and return their number."""
     base, pattern, count = access.base, access.pattern, count_bits(int64(access.mask))

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestudio.errors import SourceError
-from tracestudio.io.macsim.formats import ADDRESS_BIAS, BLOCK_SHIFT, LINE_BYTES, Format
+from tracestudio.io.macsim.addresses import fill_accesses
+from tracestudio.io.macsim.formats import BLOCK_SHIFT, Format
 from tracestudio.io.macsim.listing import Listing, make_listing
 from tracestudio.io.macsim.lists import KernelFiles, read_kernels
 from tracestudio.io.macsim.reading import Batch, batches
 from tracestudio.progress import Progress
 from tracestudio.trace.chunk import Chunk
-from tracestudio.trace.columns import ACCESS, LANES, MAX_RUN_LENGTH, RANK_SHIFT, RUN, RunFlag, Space, lane_flags
+from tracestudio.trace.columns import ACCESS, LANES, MAX_RUN_LENGTH, RUN, RunFlag
 from tracestudio.trace.device import Device
 from tracestudio.trace.launch import Launch
 from tracestudio.trace.store import ChunkStore
@@ -103,41 +104,19 @@ def _runs(events: dict[str, NDArray[Any]], listing: Listing) -> tuple[NDArray[np
     return runs, np.cumsum(starts) - 1
 
 
-def _lane_addresses(records: Any, rows: Any, followers: Any, masks: Any, format: Format) -> tuple[Any, Any, Any]:
-    """For each access: its 32 addresses, which of them count, and its size."""
-    active, sizes = lane_flags(masks), records["access_size"][rows + followers * (not format.keeps_lanes)].clip(1, 32)
-    if format.keeps_lanes:
-        addresses = records.view(np.int64)[(rows[:, None] + 1) * (records.itemsize // 8) + np.arange(-1, LANES - 1)]
-        addresses[:, 0] = records["address"][rows]
-        return addresses - ADDRESS_BIAS * (addresses >= ADDRESS_BIAS), active & (addresses != 0), sizes
-    # Some writers repeat the parent's line in its first child.
-    skipped = (followers > 0) & (records["address"][rows + (followers > 0)] == records["address"][rows])
-    lines, lanes = (followers + 1 - skipped)[:, None], np.bitwise_count(masks)[:, None].astype(np.int64)
-    rank = (np.cumsum(active, axis=1) - 1).clip(0)
-    line = rank * lines // lanes
-    within = (rank + -line * lanes // lines) * sizes[:, None] % LINE_BYTES
-    return (records["address"][(rows + skipped)[:, None] + line] & -LINE_BYTES) + within, active, sizes
-
-
 def _chunk(start: int, events: dict[str, NDArray[Any]], records: Any, listing: Listing, format: Format) -> Chunk:
     runs, run_of = _runs(events, listing)
     chosen = np.flatnonzero(listing.spaces[events["index"]] >= 0)
     # A pc stands for one instruction, but a damaged file may use it for a record without addresses too.
     chosen = chosen[events["followers"][chosen] > 0] if format.keeps_lanes else chosen
-    rows, followers, masks = (events[name][chosen] for name in ("row", "followers", "mask"))
-    addresses, active, sizes = _lane_addresses(records, rows, followers, masks, format)
-    addresses, active, sizes, chosen = (each[active.any(axis=1)] for each in (addresses, active, sizes, chosen))
     accesses, index = np.zeros(len(chosen), ACCESS), events["index"][chosen]
     accesses["space"], accesses["kind"] = listing.spaces[index], listing.kinds[index]
-    addresses[np.isin(accesses["space"], (Space.SHARED, Space.LOCAL))] &= (1 << RANK_SHIFT) - 1  # here they are offsets
-    accesses["instruction"], accesses["run"], accesses["size"] = index, run_of[chosen], sizes
-    accesses["mask"] = np.packbits(active, axis=1, bitorder="little").view("<u4")[:, 0]
-    accesses["base"] = addresses[np.arange(len(chosen)), active.argmax(axis=1)]
-    offsets, lanes = (addresses - accesses["base"][:, None])[active], active.sum(axis=1)
-    narrow, starts = offsets.astype(np.int32), np.cumsum(lanes) - lanes
-    fits = (narrow == offsets).all()
-    accesses["pattern"] = starts if fits else ~(2 * starts)
-    return Chunk(start, runs, accesses, narrow if fits else offsets.view(np.int32))
+    accesses["instruction"], accesses["run"], accesses["mask"] = index, run_of[chosen], events["mask"][chosen]
+    offsets, places = np.empty(2 * LANES * len(chosen), np.int32), (events["row"][chosen], events["followers"][chosen])
+    used = fill_accesses(accesses, *places, records, records.view(np.int64), format.keeps_lanes, offsets)
+    return Chunk(
+        start, runs, accesses if accesses["mask"].all() else accesses[accesses["mask"] != 0], offsets[:used].copy()
+    )
 
 
 def _chunks(kernel: KernelFiles, listing: Listing, launch: Launch, report: Any) -> Iterator[Chunk]:

@@ -72,7 +72,7 @@ class Locality(Generator):
     def consume(self, chunk: Chunk) -> None:
         for lanes in lanes_of(chunk, Space.GLOBAL, self.lines.unit_shift):
             places, distances, rows = (
-                self.lines.find(lanes["address"]),
+                self.lines.find(lanes),
                 np.empty(len(lanes), np.int64),
                 lanes["row"].copy(),
             )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracestudio.jit import compiled
 from tracestudio.options import OptionError
 from tracestudio.plugins import (
     AccessKind,
@@ -22,9 +24,8 @@ from tracestudio.plugins import (
     hookimpl,
     option,
 )
-from tracestudio.plugins.models.lanes import lanes_of
-from tracestudio.plugins.models.tables import totals
-from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW
+from tracestudio.trace.chunk import active_addresses
+from tracestudio.trace.columns import CODE_WINDOW, CONST_WINDOW, LANES, lane_flags
 
 _NUMBER = r"\s*(0[xX][0-9a-fA-F]+|[0-9]+)\s*"
 _ADDRESSES = re.compile(rf"(?:(shared)\s*:?)?{_NUMBER}(?:([-+]){_NUMBER})?", re.IGNORECASE)
@@ -58,6 +59,25 @@ def _parse(text: str) -> _Range:
     if parsed.end is not None and not parsed.start < parsed.end < 1 << 62:
         raise OptionError(f"the range {text!r} is empty or lies beyond all addresses")
     return parsed
+
+
+@compiled
+def _count(accesses: Any, offsets: Any, bounds: Any, counts: Any, by_instruction: Any, touches: Any) -> None:
+    """`bounds` has each range's space, start and end. `touches` marks the accesses that reach any."""
+    addresses = np.empty(LANES, np.int64)
+    for row in range(len(accesses)):
+        access = accesses[row]
+        lanes, low, high = active_addresses(access, offsets, addresses), access.base, access.base
+        for rank in range(lanes):
+            low, high = min(low, addresses[rank]), max(high, addresses[rank])
+        for index in range(len(bounds)):
+            before, end, hits = bounds[index, 1] - access.size, bounds[index, 2], 0
+            if bounds[index, 0] == access.space and high > before and low < end:
+                for rank in range(lanes):
+                    hits += (addresses[rank] > before) & (addresses[rank] < end)
+                counts[index, access.kind] += hits
+                by_instruction[access.instruction] += hits
+                touches[row] |= hits > 0
 
 
 class Watch(Generator):
@@ -102,24 +122,21 @@ class Watch(Generator):
             else:
                 message = f"this launch has no {each.name!r} to watch; it has {', '.join(places) or 'no named memory'}"
                 self.findings.append(Finding("watch", message, severity="warning"))
+        self.bounds = np.array([(each.space, each.start, each.end) for each in self.ranges], np.int64).reshape(-1, 3)
         self.counts = np.zeros((len(self.ranges), len(AccessKind)), np.int64)
         self.by_instruction = np.zeros(len(self.launch.code.instructions), np.int64)
         self.rows: list[tuple[Any, ...]] = []
 
     def consume(self, chunk: Chunk) -> None:
-        listed, room = [], self.options.most_rows - len(self.rows)
-        for space in {each.space for each in self.ranges}:
-            for lanes in lanes_of(chunk, space):
-                starts, ends = lanes["address"], lanes["address"] + chunk.accesses["size"][lanes["row"]]
-                for index, each in enumerate(self.ranges):
-                    if each.space == space:
-                        hits = lanes[(ends > each.start) & (starts < each.end)]
-                        accesses = chunk.accesses[hits["row"]]
-                        self.counts[index] += totals(accesses["kind"], None, len(AccessKind))
-                        self.by_instruction += totals(accesses["instruction"], None, len(self.by_instruction))
-                        listed += [(row, lane, index, address) for address, row, lane in hits[:room].tolist()]
-                listed = sorted(listed)[:room]
-        for row, lane, index, address in listed:
+        room, touches = self.options.most_rows - len(self.rows), np.zeros(len(chunk.accesses), np.bool_)
+        _count(chunk.accesses, chunk.offsets, self.bounds, self.counts, self.by_instruction, touches)
+        rows, listed = np.flatnonzero(touches)[:room], list[tuple[int, ...]]()
+        accesses, addresses = chunk.accesses[rows], chunk.addresses(rows)
+        for index, (space, start, end) in enumerate(self.bounds.tolist() if len(rows) else ()):
+            hits = (addresses + accesses["size"][:, None] > start) & (addresses < end) & lane_flags(accesses["mask"])
+            ranks, lanes = (each[:room] for each in np.nonzero(hits & (accesses["space"] == space)[:, None]))
+            listed += zip(rows[ranks].tolist(), lanes.tolist(), repeat(index), addresses[ranks, lanes].tolist())
+        for row, lane, index, address in sorted(listed)[:room]:
             access, watched = chunk.accesses[row], self.ranges[index]
             pc, kind = int(access["instruction"]), AccessKind(access["kind"]).name.lower()
             who = map(str, self.launch.locate(int(chunk.runs["warp"][access["run"]]), lane))

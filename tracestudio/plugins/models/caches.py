@@ -17,7 +17,7 @@ from tracestudio.jit import compiled, inlined, int64, uint64
 from tracestudio.options import option
 from tracestudio.plugins.models.requests import ADDRESSES, BANKS, gather, new_scratch, transactions
 from tracestudio.plugins.models.tables import percent
-from tracestudio.trace.chunk import Chunk
+from tracestudio.trace.chunk import Chunk, next_lane
 from tracestudio.trace.code import Code
 from tracestudio.trace.columns import AccessKind, Space
 from tracestudio.trace.launch import Launch
@@ -96,9 +96,7 @@ def _split_into_pieces(access: Any, lanes: int, scratch: NDArray[np.int64]) -> i
     step, lane = 4 if access.space == _LOCAL else 32, -1
     pieces = min((access.size + step - 1) // step, _MOST_LINES // lanes)
     for rank in range(lanes):
-        lane += 1
-        while not access.mask >> lane & 1:
-            lane += 1
+        lane = next_lane(access.mask, lane)
         first = scratch[ADDRESSES, rank]
         for piece in range(pieces):
             address = first + piece * step

@@ -8,39 +8,57 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.jit import compiled
-from tracestudio.plugins.models.requests import ADDRESSES, gather, new_scratch
-from tracestudio.trace.chunk import Chunk
+from tracestudio.jit import compiled, uint64
+from tracestudio.trace.chunk import Chunk, active_addresses, next_lane
 from tracestudio.trace.columns import LANES, Space
 
-_BATCH = 8192
+_BATCH = 2048
 _PAGE_SHIFT = 12
 LANE = np.dtype([("address", "i8"), ("row", "i4"), ("lane", "i4")])  # `row` is that of the chunk's accesses
 
 
 @compiled
-def _expand(accesses: Any, rows: Any, offsets: Any, shift: int, scratch: NDArray[np.int64], out: Any) -> int:
-    count = 0
+def _expand(accesses: Any, rows: Any, offsets: Any, shift: int, out: Any) -> int:
+    count, addresses = 0, np.empty(LANES, np.int64)
     for row in rows:
-        access, lane = accesses[row], -1
-        for rank in range(gather(access, offsets, scratch)):
-            lane += 1
-            while not access.mask >> lane & 1:
-                lane += 1
-            address = scratch[ADDRESSES, rank]
-            if not (shift and rank and address >> shift == scratch[ADDRESSES, rank - 1] >> shift):
-                out[count].address, out[count].row, out[count].lane = address, row, lane
-                count += 1
+        access, lane, previous = accesses[row], -1, -1
+        for rank in range(active_addresses(access, offsets, addresses)):
+            lane = next_lane(access.mask, lane)
+            address = addresses[rank]
+            if not shift or address >> shift != previous:
+                each = out[uint64(count)]
+                each.address, each.row, each.lane, count = address, row, lane, count + 1
+            previous = address >> shift
     return count
+
+
+@compiled
+def _locate(lanes: Any, pages: Any, places: Any, unit_shift: int, found: NDArray[np.int64]) -> int:
+    """Return 0 if all pages are there. Else `found` begins with that many numbers of missing ones."""
+    page, start, missing = -1 << 62, 0, 0
+    for index in range(len(lanes)):
+        address = lanes[index].address
+        if address >> _PAGE_SHIFT != page:
+            page, low, high = address >> _PAGE_SHIFT, 0, len(pages)
+            while low < high:
+                middle = low + high >> 1
+                low, high = (middle + 1, high) if pages[middle] < page else (low, middle)
+            if low < len(pages) and pages[low] == page:
+                start = places[low] << _PAGE_SHIFT
+            else:
+                found[missing], missing = page, missing + 1
+        if not missing:
+            found[index] = start + (address & (1 << _PAGE_SHIFT) - 1) >> unit_shift
+    return missing
 
 
 def lanes_of(chunk: Chunk, space: Space, unit_shift: int = 0) -> Iterator[NDArray[np.void]]:
     """Batches of `LANE` records. With `unit_shift`, a lane in the same unit as the lane before is left out."""
-    rows, scratch = np.flatnonzero(chunk.accesses["space"] == space), new_scratch()
+    rows = np.flatnonzero(chunk.accesses["space"] == space)
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
         out = np.empty(len(batch) * LANES, LANE)
-        yield out[: _expand(chunk.accesses, batch, chunk.offsets, unit_shift, scratch, out)]
+        yield out[: _expand(chunk.accesses, batch, chunk.offsets, unit_shift, out)]
 
 
 class Footprint:
@@ -51,23 +69,19 @@ class Footprint:
         self.records: NDArray[Any] = np.zeros(0, dtype)
         self._pages, self._places = np.zeros(0, np.int64), np.zeros(0, np.int64)  # in the order of addresses
 
-    def find(self, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Each address's index in `records`, which this may replace with a longer array."""
-        pages = addresses >> _PAGE_SHIFT
-        changes = np.flatnonzero(np.diff(pages, prepend=-1))
-        visited, visits = np.unique(pages[changes], return_inverse=True)
-        at = np.searchsorted(self._pages, visited)
-        new = self._pages.take(at, mode="clip") != visited if len(self._pages) else np.ones(len(visited), bool)
-        if new.any():
-            self._places = np.insert(self._places, at[new], len(self._pages) + np.arange(new.sum()))
-            self._pages = np.insert(self._pages, at[new], visited[new])
-            if (needed := len(self._pages) * self._page_units) > len(self.records):
-                longer = np.zeros(2 * needed, self.records.dtype)
-                longer[: len(self.records)] = self.records
-                self.records = longer
-        starts = self._places[np.searchsorted(self._pages, visited)] * self._page_units
-        within = addresses >> self.unit_shift & self._page_units - 1
-        return np.repeat(starts[visits], np.diff(changes, append=len(pages))) + within
+    def find(self, lanes: NDArray[np.void]) -> NDArray[np.int64]:
+        """The index of each `LANE`'s address in `records`, which this may replace with a longer array."""
+        found = np.empty(len(lanes), np.int64)
+        while missing := _locate(lanes, self._pages, self._places, self.unit_shift, found):
+            new = np.unique(found[:missing])
+            at = np.searchsorted(self._pages, new)
+            self._places = np.insert(self._places, at, len(self._pages) + np.arange(len(new)))
+            self._pages = np.insert(self._pages, at, new)
+        if (needed := len(self._pages) * self._page_units) > len(self.records):
+            longer = np.zeros(2 * needed, self.records.dtype)
+            longer[: len(self.records)] = self.records
+            self.records = longer
+        return found
 
     def by_address(self) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """The addresses of all the pages' units in ascending order, and their records."""
