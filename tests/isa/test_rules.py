@@ -129,3 +129,10 @@ def test_asynchronous_stores_complete_a_remote_barrier(form, tmp_path):
         mapa.shared::cluster.u32 r3, r3, r2; mapa.shared::cluster.u32 r4, r4, r2; cvt.u64.u32 d1, r0;
         {form.format(".shared::cluster.mbarrier::complete_tx::bytes")} [r3], d1, [r4];"""
     assert run(tmp_path, _receive(256, send), declarations=SHARED, **PAIR)[0].tolist() == [*range(32, 64), *range(32)]
+
+
+def test_vector_registers_pass_through_calls_and_operands_take_offsets(tmp_path):
+    swap = ".func (.reg .v2 .u32 to) swap(.reg .v2 .u32 from) { mov.u32 to.x, from.y; mov.u32 to.y, from.x; ret; }"
+    body = """.reg .v2 .u32 pair; mov.u32 pair.x, thread + 5; mov.u32 pair.y, 7;
+        call (pair), swap, (pair); st.global.v2.u32 [out], pair;"""
+    assert run(tmp_path, body, declarations=swap)[0].tolist() == [(thread + 5 << 32) + 7 for thread in range(32)]

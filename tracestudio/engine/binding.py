@@ -34,6 +34,7 @@ class Leaf(NamedTuple):
     number: int = 0  # a register's index, a constant's bits or a frame offset
     name: str = ""  # of a special register, or a selector
     sign: str = ""
+    offset: int = 0  # to add to a register's value
 
 
 class BoundAddress(NamedTuple):
@@ -109,7 +110,10 @@ def bind_scalar(operand: Operand, type: Type | None, names: Names) -> Leaf:
             raise ValueError(f"{operand.name.partition('#')[0]} is a .{operand.type} register where .{type} is needed")
         if operand.sign == "!" and type is not PRED:
             raise ValueError("only a predicate can be negated with '!'")
-        return Leaf("register", type, operand.type, names.register(operand), operand.selector, operand.sign)
+        if operand.offset and type.kind not in "bsu":
+            raise ValueError("a constant can be added only to an integer register")
+        number = names.register(operand)
+        return Leaf("register", type, operand.type, number, operand.selector, operand.sign, operand.offset)
     if isinstance(operand, Immediate):
         type = type or (F32 if isinstance(operand.value, float) else U32)
         return constant_leaf(bits_of(operand, type), type)
@@ -206,7 +210,7 @@ def _bind_all(instruction: Instruction, definition: Definition, modifiers: dict[
             slot, operand, modifiers, names
         )
         for leaf in leaves(bound):
-            if leaf.kind == "sink" if is_source else leaf.kind not in ("register", "sink"):
+            if leaf.kind == "sink" if is_source else leaf.kind not in ("register", "sink") or leaf.offset:
                 raise ValueError("'_' cannot be read" if is_source else "a destination must be a register")
             if leaf.kind == "register" and leaf.name and "suffixes" not in definition.parameters:
                 raise ValueError(f"a register here takes no .{leaf.name}")

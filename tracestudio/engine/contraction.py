@@ -102,7 +102,11 @@ class _Search:
                 term.product.fusable = False
 
     def term(self, bound: object) -> _Term | None:
-        return self.held.get(bound.number) if isinstance(bound, Leaf) and bound.kind == "register" else None
+        return (
+            self.held.get(bound.number)
+            if isinstance(bound, Leaf) and bound.kind == "register" and not bound.offset
+            else None
+        )
 
     def visit(self, pc: int, step: Step) -> None:
         operation, opcode, result = step.operation, step.instruction.opcode, None

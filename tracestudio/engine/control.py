@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tracestudio.engine.binding import Leaf, bind_scalar, constant_leaf
 from tracestudio.engine.hostcalls import HOST_FUNCTIONS
@@ -35,7 +36,7 @@ def _name(operand: Operand) -> str:
 
 def _value(operand: Operand, type: Type | None, unit: Unit) -> Leaf:
     leaf = bind_scalar(operand, type, unit)
-    if leaf.kind not in ("register", "constant"):
+    if leaf.kind not in ("register", "constant") or leaf.offset:
         raise ValueError("expected a register or a constant")
     return leaf
 
@@ -65,8 +66,23 @@ def signature(unit: Unit, variables: Sequence[Variable]) -> list[ControlOperand]
     """Where a function's own parameters or return values live."""
     return [
         _passed(Register(each.name, each.type) if each.space == "reg" else Symbol(each.name), each, unit)
-        for each in variables
+        for each in _scalars(variables)
     ]
+
+
+def _scalars(variables: Sequence[Variable]) -> list[Variable]:
+    """A vector register is passed as its elements."""
+    return [
+        replace(each, name=f"{each.name}.{index}", vector=1) if each.space == "reg" and each.vector > 1 else each
+        for each in variables
+        for index in range(each.vector if each.space == "reg" else 1)
+    ]
+
+
+def _listed(operands: Sequence[Operand]) -> list[Operand]:
+    """The items of a call's list, if `operands` hold one."""
+    items = next((each.items for each in operands if isinstance(each, Compound)), ())
+    return [element for item in items for element in (item.items if isinstance(item, Compound) else [item])]
 
 
 def _passed(operand: Operand, formal: Variable | None, unit: Unit) -> ControlOperand:
@@ -84,10 +100,7 @@ def _call(step: Step, start: int) -> None:
     if target is None:
         raise ValueError("it names no function")
     position = operands.index(target)
-    results, arguments = (
-        next((each.items for each in side if isinstance(each, Compound)), ())
-        for side in (operands[:position], operands[position:])
-    )
+    results, arguments = _listed(operands[:position]), _listed(operands[position:])
     formal_arguments: Sequence[Variable | None] = [None] * len(arguments)
     step.control = Control.CALL
     if isinstance(target, Symbol):
@@ -97,11 +110,11 @@ def _call(step: Step, start: int) -> None:
             raise ValueError("launches from kernels (dynamic parallelism) are not supported")
         if step.callee <= 0 or not (callee.parse_body or callee.name in HOST_FUNCTIONS):
             raise ValueError(f"the function {target.name} is not defined in this module")
-        if len(arguments) != len(callee.parameters) or len(results) > len(callee.returns):
+        formal_arguments = _scalars(callee.parameters)
+        if len(arguments) != len(formal_arguments) or len(results) > len(_scalars(callee.returns)):
             raise ValueError(
                 f"{callee.name} takes {len(callee.parameters)} arguments and returns {len(callee.returns)}"
             )
-        formal_arguments = callee.parameters
     else:
         step.operands = [_value(target, None, unit)]
     step.arguments = [_passed(each, formal, unit) for each, formal in zip(arguments, formal_arguments, strict=True)]

@@ -88,10 +88,10 @@ class Tables:
             "alignment": unit.frame_alignment,
         }
         if not unit.function.is_kernel:
-            parameters, returns = unit.function.parameters, unit.function.returns
-            row |= {"parameters": self._add(signature(unit, parameters)), "parameter_count": len(parameters)}
+            parameters, returns = signature(unit, unit.function.parameters), signature(unit, unit.function.returns)
+            row |= {"parameters": self._add(parameters), "parameter_count": len(parameters)}
             row["parameter_bytes"] = self._packed_bytes(row["parameters"])
-            row |= {"returns": self._add(signature(unit, returns)), "return_count": len(returns)}
+            row |= {"returns": self._add(returns), "return_count": len(returns)}
         return row
 
     def _call(self, step: Step) -> int:

@@ -19,6 +19,7 @@ class Register:
     type: Type
     selector: str = ""  # the b0 of a video instruction's r1.b0
     sign: str = ""  # "!" or "-"
+    offset: int = 0  # the 1 of r1+1
 
 
 @dataclass(slots=True)

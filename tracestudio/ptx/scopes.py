@@ -123,10 +123,10 @@ class _Resolver:
             return Immediate(32 + symbol.offset)
         stem, _, selector = symbol.name.partition(".")
         name, variable = self.find(stem)
-        if variable is None or variable.space != "reg" or symbol.offset:
+        if variable is None or variable.space != "reg" or (symbol.offset and variable.vector > 1):
             return symbol if selector or name == stem else replace(symbol, name=name)
         if variable.vector == 1:
-            return Register(name, variable.type, selector, symbol.sign)
+            return Register(name, variable.type, selector, symbol.sign, symbol.offset)
         elements = tuple(Register(f"{name}.{index}", variable.type) for index in range(variable.vector))
         if not selector:
             return Compound("{", elements)

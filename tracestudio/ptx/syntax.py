@@ -165,7 +165,7 @@ def _expected(names: set[str]) -> str:
     if "SEMICOLON" in names:
         return "; is a ';' or ',' missing before it?"
     literals = {terminal.name: repr(terminal.pattern.value) for terminal in _parser().terminals}
-    choices = sorted(_FRIENDLY_TOKENS.get(name) or literals.get(name, "the end") for name in names)
+    choices = sorted(_FRIENDLY_TOKENS.get(name) or literals.get(name, "the end") for name in names - {"_LOC_IGNORED"})
     return f"; expected {' or '.join(choices)}" if len(choices) <= 3 else ""
 
 

@@ -49,7 +49,7 @@ class _HandlerEmitter(Emitter):
 
 def _form(bound: Bound) -> Hashable:
     if isinstance(bound, Leaf):
-        return bound.kind, bound.type, bound.stored, bound.name, bound.sign
+        return bound.kind, bound.type, bound.stored, bound.name, bound.sign, bound.offset
     if isinstance(bound, BoundAddress):
         return bound.space, _form(bound.base), bound.recorded, bound.kernel_parameter
     return tuple(map(_form, bound)) if isinstance(bound, list) else bound

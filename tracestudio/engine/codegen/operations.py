@@ -41,6 +41,7 @@ class Emitter(Warp):
         if isinstance(bound, Leaf):
             if bound.kind == "register":
                 value = refit(self.read(bound), bound.type)
+                value = value + bound.offset if bound.offset else value
             elif bound.kind == "special":
                 value = refit(SPECIAL_REGISTERS[bound.name](self), bound.type)
             elif bound.kind == "frame":

@@ -95,7 +95,9 @@ def _formatted(surface: Descriptor, value: Value, width: int) -> Value:
     return select(kind == Kind.float, half, whole).to(unsigned)
 
 
-@instruction("sust.p.{geometry}{.vector}.{type}.{outside} [a,], *c", **_CHOICES | {"type": ("b32",)})
+@instruction(
+    "sust.p.{geometry}{.vector}.{type}.{outside} [a,], *c:b32", **_CHOICES | {"type": ("b32", "u32", "s32", "f32")}
+)
 @subroutine
 def sust_formatted(
     memory: Memory, a: list[list[Value]], c: list[Value], geometry: str, vector: str | None, outside: str
