@@ -165,4 +165,153 @@ KERNEL(ballot_mask) {
     if (T % 32 < 8 + BUG) data[B * 64 + T] = __ballot_sync(0xff, T & 1);  // barrier
 }
 
+KERNEL(return_after_a_store) {
+    __shared__ int tile[64];
+    tile[T] = T;
+    if (T >= 40 + data[4000]) {
+        data[B * 64 + T] = -1;
+        return;
+    }
+    __syncthreads();
+    data[B * 64 + T] = tile[39 - T];
+    if (BUG) data[1024 + B] = T;  // race
+}
+
+KERNEL(return_inside_a_loop) {
+    for (int i = 0; i < 64; i++) {
+        data[BUG ? T : B * 64 + T] = i + B;  // race
+        if (i == T + data[4000]) return;
+        __syncthreads();
+    }
+}
+
+KERNEL(shuffle_after_some_have_returned) {
+    if (T >= 40) return;
+    data[B * 64 + T] = __shfl_sync(BUG ? 0x7fffffff : ~0u, T, 0);  // barrier
+}
+
+KERNEL(syncwarp_mask_omits_a_lane) {
+    data[B * 64 + T] = 1;
+    if (T % 32 < 4) __syncwarp(BUG ? 7 : 15);  // barrier
+}
+
+KERNEL(last_warp_of_a_reduction) {
+    __shared__ volatile int sums[64];
+    sums[T] = T;
+    __syncthreads();
+    if (T >= 32) return;
+    int sum = sums[T];
+#pragma unroll 1
+    for (int step = 32; step; step /= 2) {
+        sum += sums[T + step];  // race
+        if (!BUG) __syncwarp();
+        sums[T] = sum;  // race
+        __syncwarp();
+    }
+    if (T == 0) data[B] = sum;
+}
+
+KERNEL(double_buffer) {
+    __shared__ int tiles[2][64];
+    int sum = 0;
+    for (int i = 0; i < data[4000] + 4; i++) {
+        tiles[BUG ? 0 : i & 1][T] = i;  // race
+        __syncthreads();
+        sum += tiles[BUG ? 0 : i & 1][63 - T];  // race
+    }
+    data[B * 64 + T] = sum;
+}
+
+KERNEL(only_an_early_lane_reads) {
+    __shared__ int tile[64];
+    tile[T] = T;
+    __syncthreads();
+    int value = tile[T < 3 ? 5 : T];  // race
+    if (!BUG) __syncwarp();
+    tile[T] = value + 1;  // race
+    __syncthreads();
+    data[B * 64 + T] = tile[63 - T];
+}
+
+KERNEL(wide_load_of_narrow_stores) {
+    __shared__ __align__(16) short parts[64];
+    parts[T] = T;  // race
+    if (!BUG) __syncthreads();
+    if (T < 8) ((int4 *)data)[B * 8 + T] = ((int4 *)parts)[T];  // race
+}
+
+KERNEL(padding_column) {
+    __shared__ int tile[8][9];
+    tile[T / 8][T % 8] = T;
+    __syncthreads();
+    data[B * 64 + T] = tile[T % 8][T / 8 + BUG];  // uninitialized
+}
+
+KERNEL(reset_races_with_atomics) {
+    __shared__ int bins[4];
+    if (T < 4) bins[T] = 0;  // race
+    if (!BUG) __syncthreads();
+    atomicAdd(&bins[T / 16], 1);  // race
+    __syncthreads();
+    if (T < 4) atomicAdd(data + T, bins[T]);
+}
+
+KERNEL(counter_is_polled_with_a_plain_load) {
+    atomicAdd(data, 1);  // race
+    if (BUG) data[64 + B * 64 + T] = data[0];  // race
+    else data[64 + B * 64 + T] = *(volatile int *)data;
+}
+
+KERNEL(tickets_give_places) {
+    int place = atomicAdd(data, 1);
+    data[64 + (place >> BUG)] = T;  // race
+}
+
+KERNEL(unlock_without_a_fence) {
+    if (T % 32) return;
+    while (atomicCAS(data, 0, 1)) {}
+    __threadfence();
+    ((volatile int *)data)[32] += 1;  // race
+    if (!BUG) __threadfence();
+    atomicExch(data, 0);
+}
+
+KERNEL(lock_among_lanes) {
+    __shared__ int lock, count;
+    if (T == 0) lock = count = 0;
+    __syncthreads();
+    while (atomicCAS(&lock, 0, 1)) {}
+    __threadfence_block();
+    if (BUG) atomicExch(&lock, 0);
+    *(volatile int *)&count += 1;  // race
+    __threadfence_block();
+    if (!BUG) atomicExch(&lock, 0);
+    __syncthreads();
+    data[B * 64 + T] = count;
+}
+
+KERNEL(counting_barrier) {
+    __shared__ int tile[64];
+    tile[T] = T;  // race
+    int odd = BUG ? __popc(__ballot_sync(~0u, T & 1)) : __syncthreads_count(T & 1);
+    data[B * 64 + T] = tile[63 - T] + odd;  // race
+}
+
+__device__ int table[256];
+
+KERNEL(halo_of_a_device_array) {
+    int value = table[B * 64 + T + BUG * 64];  // race
+    table[B * 64 + T] = value + 1;  // race
+}
+
+KERNEL(store_through_a_loaded_pointer) {
+    __shared__ int *volatile alias;
+    if (T == 0) alias = data;
+    __syncthreads();
+    table[B * 64 + T] = data[B * 64 + T + BUG * 64];  // race
+    alias[B * 64 + T] = 1;  // race
+}
+
+__global__ void shift(const int *in, int *out) { out[B * 64 + T] = in[B * 64 + T + 64]; }
+
 __global__ void same_value(int *data) { data[0] = data[1] + 7; }

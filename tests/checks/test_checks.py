@@ -47,6 +47,13 @@ def test_a_bug_is_found_and_its_correct_twin_is_quiet(name):
     assert (found.kind, found.severity, named) == (kind, "error", lines)
 
 
+def test_an_input_races_only_if_it_is_also_the_output():
+    source, target = np.zeros((2, 256), np.int32)
+    assert findings(module().launch("shift", 3, 64, [source, target], generators=["checks"])) == []
+    (found,) = findings(module().launch("shift", 3, 64, [source, source], generators=["checks"]))
+    assert found.kind == "race"
+
+
 def test_stores_of_the_same_value_are_a_warning():
     (found,) = findings(launch("same_value"))
     assert (found.kind, found.severity) == ("race", "warning") and "same value" in found.message

@@ -24,7 +24,7 @@ SEED = tomllib.loads(f"""
     grid = [1, 1]
     repeat = 2
     arguments = [{{buffer = "a", offset = 4}}, {{length = 2, value = 1}},
-                 {{struct = [1, 2]}}, {{bytes = "00000000"}}, 0]
+                 {{struct = ["int32:1", "int32:2"]}}, {{bytes = "00000000"}}, 0]
 """)
 ODD = [
     0,

@@ -6,6 +6,7 @@ import pytest
 from cases import CORPUS
 
 import tracestudio
+from tracestudio import caching
 from tracestudio.cuda import compiling, nvrtc
 from tracestudio.cuda.toolkit import find_nvcc
 
@@ -21,7 +22,7 @@ int main() { std::vector<int> v(1); fill<<<1, 1>>>(v.data(), 1); cudaThreadSynch
 
 @pytest.fixture(autouse=True)
 def private_ptx_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiling, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(caching, "cache_folder", lambda: tmp_path / "cache")
 
 
 @pytest.fixture
@@ -216,7 +217,7 @@ def test_host_code_goes_through_nvcc(load, tmp_path):
 
 def test_host_code_without_nvcc_says_what_to_install(load, monkeypatch):
     monkeypatch.setattr(compiling, "find_nvcc", lambda: None)
-    with pytest.raises(tracestudio.SourceError, match=r"cu:2: this is host code, .*tracestudio\[nvcc\]"):
+    with pytest.raises(tracestudio.SourceError, match=r"cu:2: this is host code, .*pip install .nvidia-cuda-nvcc"):
         load("__global__ void k() {}\nint main() { k<<<1, 1>>>(); }")
 
 

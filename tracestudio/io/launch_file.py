@@ -91,8 +91,9 @@ class LaunchFile:
     source_text: str | None = None  # an editor's unsaved text, used in place of the source's; never saved
 
 
-def read_launch_file(path: Path, parameters: Mapping[str, Any] | None = None) -> LaunchFile:
+def read_launch_file(path: str | Path, parameters: Mapping[str, Any] | None = None) -> LaunchFile:
     """`parameters` replace values of the file's `[parameters]`."""
+    path = Path(path)
     content = read_toml(path, FORMAT)
     try:
         return _parse(content, path.absolute().parent, parameters or {})
