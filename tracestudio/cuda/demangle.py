@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 from typing import NamedTuple
 
-import pycxxfilt
-
 from tracestudio.io.launch_values import split_outside_brackets
+from tracestudio.trace.names import demangle
 
-_MAX_SYMBOL_LENGTH = 1 << 14
 _FILE_SCOPE = re.compile(r"\(anonymous namespace\)::|\b_INTERNAL\w*::")
 _LITERAL_DECORATION = re.compile(r"(?<=\d)[uUlL]+\b|\((?:unsigned |signed )?(?:int|short|char|long|long long)\)")
 
@@ -19,14 +16,6 @@ _LITERAL_DECORATION = re.compile(r"(?<=\d)[uUlL]+\b|\((?:unsigned |signed )?(?:i
 class Signature(NamedTuple):
     name: str  # with its namespaces and template arguments, such as `ns::scale<float, 4>`
     parameter_types: tuple[str, ...] | None  # None where the symbol does not tell, as for extern "C"
-
-
-def demangle(symbol: str) -> str:
-    """The whole declaration, or the symbol itself if it is not mangled."""
-    if symbol.startswith("_Z") and len(symbol) <= _MAX_SYMBOL_LENGTH:
-        with contextlib.suppress(ValueError):
-            return pycxxfilt.demangle(symbol) or symbol
-    return symbol
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from tracestudio.cuda.demangle import comparable, demangle, short_name
+from tracestudio.cuda.demangle import comparable, short_name
 from tracestudio.debugger.datatypes import CType, DebugError
 from tracestudio.debugger.events import Place
 from tracestudio.debugger.symbols import Symbols, remembered
 from tracestudio.ptx.model import Module
 from tracestudio.trace.columns import AccessKind
+from tracestudio.trace.names import demangle
 
 _FIRST_THREAD = "(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x | threadIdx.y | threadIdx.z) == 0"
 _LINE_USES = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtCore import QMessageLogContext, Qt, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
@@ -22,7 +22,7 @@ from tracestudio.gui.window import MainWindow
 
 # The window's thread asks for the interpreter's lock after many a Qt call, and waits this long each time.
 _SWITCH_SECONDS = 0.0002
-_YOUNG_OBJECTS = 5000
+_YOUNG_OBJECTS, _MANY_OBJECTS = 5000, 1_500_000
 
 
 def _start_qt() -> QApplication:
@@ -41,11 +41,17 @@ def _start_qt() -> QApplication:
     return application
 
 
+def _may_pause() -> bool:
+    """A full collection takes a second with a million printed lines, so it then waits until nobody is looking."""
+    is_watched = QApplication.applicationState() == Qt.ApplicationState.ApplicationActive
+    return not (is_watched and _MANY_OBJECTS < sys.getallocatedblocks() < 16 * _MANY_OBJECTS)
+
+
 def _collect_garbage() -> None:
     """The collector must not run by itself: on a worker's thread it would delete Qt objects, which crashes."""
     young, _, older = gc.get_count()
     if young > _YOUNG_OBJECTS:
-        gc.collect(2 if older > 20 and not Task.running else 1)
+        gc.collect(2 if older > 20 and not Task.running and _may_pause() else 1)
 
 
 def _warm_up() -> None:

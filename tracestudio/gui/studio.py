@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject, QPoint, Signal
+from PySide6.QtCore import QObject, QPoint, QTimer, Signal
 
 from tracestudio.errors import Cancelled
 from tracestudio.gui import theme
 from tracestudio.gui.project import Project
 from tracestudio.gui.tasks import Task, Work
+from tracestudio.progress import Progress
 
 if TYPE_CHECKING:
     from tracestudio.api.jobs import Outcome
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from tracestudio.trace.launch import Printed
 
 Place = tuple[str, int]  # a source file as the PTX names it, or "" for the PTX itself, and a line
+_FREED_AT_ONCE = 1000  # launches
 _POINT = dict.fromkeys(("warp", "lane", "instruction", "position", "space", "address"))
 
 
@@ -51,6 +54,12 @@ class Marks:
 
 def _flat(point: tuple[int, int, int], shape: tuple[int, int, int]) -> int:
     return point[0] + shape[0] * (point[1] + shape[1] * point[2])
+
+
+def _free(launches: list[Run], progress: Progress) -> None:
+    """One at a time, since the window stands still while Python frees many objects in one go."""
+    while launches:
+        launches.pop()
 
 
 class Studio(QObject):
@@ -138,6 +147,9 @@ class Studio(QObject):
         self.marks_changed.emit()
 
     def show_trace(self, trace: Trace | None, launch: int = 0) -> None:
+        if self.trace and isinstance(old := self.trace.launches, list) and len(old) > _FREED_AT_ONCE:
+            task = Task(functools.partial(_free, list(old)))
+            QTimer.singleShot(0, self, lambda: task.start())
         self.trace, self.selection, self._earlier, self._later = trace, Selection(launch), [], []
         self.trace_changed.emit()
 

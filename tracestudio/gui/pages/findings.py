@@ -15,15 +15,16 @@ from tracestudio.progress import Progress
 from tracestudio.trace.findings import Finding
 
 Found = list[tuple[int | None, Finding]]  # with the first launch of each
+_FIRST_LAUNCHES = 200
 _HEADINGS = ("kind", "line", "message", "block", "thread", "launch")
 
 
-def _collect(trace: Trace, progress: Progress) -> tuple[Found, dict[str, Sequence[str]]]:
-    """With the table's columns. A finding that several launches share takes one row."""
+def _collect(trace: Trace, count: int, progress: Progress) -> tuple[Found, dict[str, Sequence[str]]]:
+    """Of the first `count` launches, with the table's columns. A finding that several launches share takes one row."""
     launches: dict[Finding, list[int | None]] = {
         finding: [None] for result in trace.results.values() for finding in result.findings
     }
-    for index, launch in enumerate(trace.launches):
+    for index, launch in zip(range(count), trace.launches, strict=False):
         progress("Reading findings", None)
         for finding in launch.findings:
             launches.setdefault(finding, []).append(index)
@@ -52,10 +53,21 @@ class FindingsPage(Page):
     def fill(self) -> None:
         if trace := self.studio.trace:
             self.say("Reading findings…", "")
-            self._reading.request(lambda progress: _collect(trace, progress), self._show)
+            self._read(trace, _FIRST_LAUNCHES)
         else:
             self._reading.cancel()
             self.say("No findings", "Faults, races and advice appear here after a run.")
+
+    def _read(self, trace: Trace, count: int) -> None:
+        """A file's launches are slow to read, so the first ones are shown while more follow."""
+
+        def show(collected: tuple[Found, dict[str, Sequence[str]]]) -> None:
+            if collected[0] or count >= len(trace.launches):
+                self._show(collected)
+            if count < len(trace.launches):
+                self._read(trace, 8 * count)
+
+        self._reading.request(lambda progress: _collect(trace, count, progress), show)
 
     def _show(self, collected: tuple[Found, dict[str, Sequence[str]]]) -> None:
         self.table.show_columns({})

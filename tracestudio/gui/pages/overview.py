@@ -9,7 +9,7 @@ import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from tracestudio.api.runs import Trace
-from tracestudio.cuda.demangle import demangle, short_name
+from tracestudio.cuda.demangle import short_name
 from tracestudio.gui import formatting
 from tracestudio.gui.forms.fields import Slot
 from tracestudio.gui.pages import rendering
@@ -22,6 +22,7 @@ from tracestudio.gui.widgets import Item, button, column, label, panel, row, scr
 from tracestudio.progress import Progress
 from tracestudio.trace import wording
 from tracestudio.trace.launch import Launch
+from tracestudio.trace.names import demangle
 from tracestudio.trace.results import Metric
 
 # Each with the view that explains it.

@@ -72,7 +72,9 @@ def findings_card(title: str, findings: Sequence[Finding], studio: Studio) -> QW
                 place_text(finding.file, finding.line), functools.partial(studio.show_finding, finding), "link"
             )
             grid.addWidget(jump, index, 1, top)
-        message = label(formatting.heading(finding.message), wrap=True)
+        who = f"thread {finding.thread} of block {finding.block}: " if finding.thread else ""
+        text = finding.message if finding.kind == "advice" else f"{finding.kind}: {who}{finding.message}"
+        message = label(formatting.heading(text), wrap=True)
         grid.addWidget(message, index, *((2, 1, 1) if finding.line else (1, 1, 2)), top)
     if more := max(len(findings) - _MOST_FINDINGS, 0):
         link = button(f"{more:,} more in Findings", lambda: studio.view_requested.emit("findings"), "link")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import PureWindowsPath
 
-from tracestudio.cuda.demangle import short_name
 from tracestudio.gui.views.drawing.chart import count
 from tracestudio.trace.columns import Space
 from tracestudio.trace.findings import Dim3
 from tracestudio.trace.launch import Launch, unravel
+from tracestudio.trace.names import variable_name
 from tracestudio.trace.summary import requests
 from tracestudio.trace.summary.addresses import AddressMap, Band, key_of
 from tracestudio.trace.summary.explorer import Request
@@ -51,7 +51,7 @@ def instruction_lines(launch: Launch, instruction: int) -> str:
 
 
 def band_name(band: Band) -> str:
-    return short_name(band.name).rpartition("::")[2] if band.name.startswith("_Z") else band.name
+    return variable_name(band.name)
 
 
 def band_title(band: Band) -> str:

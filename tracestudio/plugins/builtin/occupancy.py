@@ -11,6 +11,7 @@ class Occupancy(Generator):
 
     name = "occupancy"
     title = "Occupancy"
+    repeatable = True
     Options = OccupancyOptions
 
     def end_launch(self) -> Result:

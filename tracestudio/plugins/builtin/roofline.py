@@ -78,7 +78,8 @@ def _plot(name: str, peak: float, bandwidth: float, intensity: float, reachable:
         f"{name} roof": np.minimum(peak, bandwidth * x),
         "This kernel": np.where(x == intensity, reachable, np.nan),
     }
-    return Series("Roofline", x, curves, "FLOPs a byte", "GFLOP/s at most", log_x=True, log_y=True)
+    title = "Roofline" if reachable else "Roofline (this kernel has no FLOPs)"
+    return Series(title, x, curves, "FLOPs a byte", "GFLOP/s at most", log_x=True, log_y=True)
 
 
 @hookimpl

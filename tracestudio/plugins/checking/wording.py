@@ -12,6 +12,7 @@ from tracestudio.plugins.checking.ordering import stamp_parts
 from tracestudio.trace.columns import LANES, RANK_SHIFT, Space
 from tracestudio.trace.findings import Finding
 from tracestudio.trace.launch import Launch
+from tracestudio.trace.names import variable_name
 
 _RACES = Problem.READ_AFTER_WRITE, Problem.WRITE_AFTER_READ, Problem.WRITE_AFTER_WRITE, Problem.SAME_VALUE
 
@@ -22,7 +23,12 @@ def _place(launch: Launch, space: Space, address: int) -> str:
     else:
         named, address = launch.code.shared_variables * (space == Space.SHARED), address % (1 << RANK_SHIFT)
     within = next(
-        (f" (byte {address - start:,} of {name})" for name, start, size in named if 0 <= address - start < size), ""
+        (
+            f" (byte {address - start:,} of {variable_name(name)})"
+            for name, start, size in named
+            if 0 <= address - start < size
+        ),
+        "",
     )
     return f"{space.name.lower()} address {address:#x}{within}"
 

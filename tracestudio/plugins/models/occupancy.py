@@ -29,6 +29,7 @@ def occupancy(launch: Launch, registers: int) -> Result:
     blocks, warp_room = limits[limiter], device.max_threads_per_sm // LANES
     sizes = np.arange(LANES, device.max_threads_per_block + 1, LANES)
     by_size = np.array([device.resident_blocks_per_sm(size, shared, registers) for size in sizes.tolist()]) * sizes
+    reached = percent(by_size, device.max_threads_per_sm)
     refusal = f"a GPU would refuse this launch: one block needs more {limiter} than an SM has"
     return Result(
         metrics={
@@ -57,7 +58,10 @@ def occupancy(launch: Launch, registers: int) -> Result:
             Series(
                 "Occupancy by block size",
                 sizes,
-                {"Occupancy": percent(by_size, device.max_threads_per_sm)},
+                {
+                    "Occupancy": reached,
+                    "This launch": np.where(sizes == launch.warps_per_block * LANES, reached, np.nan),
+                },
                 "threads a block",
                 "%",
             )
