@@ -292,3 +292,17 @@ def test_a_finding_of_several_launches_takes_one_row(window, source):
     findings = window.view("findings")
     settle(window)
     assert {findings.table.text(row, 5) for row in range(findings.table.rows.count)} == {"0 and 2 more"}
+
+
+def test_two_threads_can_name_qts_classes_at_once():
+    program = """
+import sys, threading
+from PySide6 import QtCore, QtGui, QtWidgets
+from tracestudio.gui.application import MainWindow, create_application
+application, window = create_application(), MainWindow()
+sys.setswitchinterval(1e-5)
+name_all = lambda: [dir(getattr(module, name)) for module in (QtCore, QtGui, QtWidgets) for name in dir(module)]
+threading.Thread(target=name_all).start()
+name_all()
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

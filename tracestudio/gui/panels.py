@@ -34,27 +34,17 @@ PANELS = (
     Panel("start", "Start", "tab", "pages.start:StartPage"),
     Panel("overview", "Overview", "tab", "pages.overview:Overview"),
     Panel("source", "Source", "tab", "source.view:SourceView"),
-    #
     Panel("timeline", "Timeline", "tab", "views.timeline:TimelineView"),
-    #
     Panel("divergence", "Divergence", "tab", "views.divergence:DivergenceView"),
-    #
     Panel("memory", "Memory", "tab", "views.memory:MemoryView"),
-    #
     Panel("values", "Values", "tab", "debugging.values:ValuesView"),
-    #
     Panel("results", "Results", "tab", "pages.results:ResultsPage"),
     Panel("buffers", "Buffers", "tab", "pages.buffers:BuffersPage"),
-    #
     Panel("compare", "Compare", "tab", "views.comparison:ComparisonView"),
-    #
     Panel("launch", "Launch", "left", "forms.launch:LaunchForm"),
-    #
     Panel("inspector", "Inspector", "right", "views.inspector:Inspector"),
-    #
     Panel("output", "Output", "bottom", "pages.output:OutputPage"),
     Panel("findings", "Findings", "bottom", "pages.findings:FindingsPage"),
-    #
     Panel("debugger", "Debugger", "bottom", "debugging.panel:DebuggerPanel"),
 )
 

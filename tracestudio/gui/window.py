@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import importlib
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +17,17 @@ from tracestudio.gui.dialogs.dialog import Dialog, ask
 from tracestudio.gui.files import Files
 from tracestudio.gui.notices import Banner, StatusBar
 from tracestudio.gui.panels import PANELS
+from tracestudio.gui.preloading import complete_qt, preload
 from tracestudio.gui.running import Runner
 from tracestudio.gui.studio import Selection, Studio
 from tracestudio.gui.tasks import Latest
 from tracestudio.gui.widgets import caption, column, label, panel, row
 from tracestudio.gui.workspace import Workspace
-from tracestudio.progress import Progress
-
-
-def _preload(progress: Progress) -> Any:
-    """Import in the background what would otherwise hold the window up later. Return the plugins' views."""
-    for module in ("tracestudio.gui.opening", "tracestudio.gui.forms.kernel", "tracestudio.gui.forms.sections"):
-        importlib.import_module(module)
-    for each in PANELS:
-        progress("Loading", None)
-        with contextlib.suppress(Exception):  # its tab says what is wrong
-            importlib.import_module(each.module)
-    return importlib.import_module("tracestudio.plugins.registry").views()
 
 
 class MainWindow(Workspace):
     def __init__(self) -> None:
+        complete_qt()
         super().__init__(studio := Studio())
         self.runner, self.banner, self.status = Runner(studio), Banner(studio), StatusBar(studio)
         self.files = Files(self, studio, self.runner)
@@ -169,7 +157,7 @@ class MainWindow(Workspace):
             menu.addAction("None yet").setEnabled(False)
 
     def _load_plugins(self) -> None:
-        self._loading.request(_preload, self._show_plugin_views)
+        self._loading.request(preload, self._show_plugin_views)
 
     def _show_plugin_views(self, views: dict[str, Any]) -> None:
         while self._plugin_tabs:
