@@ -90,3 +90,32 @@ def test_a_fault_inside_a_debug_builds_library_call_is_shown_at_the_users_line(t
     (tmp_path / "k.cu").write_text(f"#include <assert.h>\n__global__ void k(int *out) {{\n{statement}\n}}\n")
     with pytest.raises(tracestudio.KernelError, match=r"k\.cu:3: "):
         tracestudio.load(tmp_path / "k.cu", debug=True).launch("k", 1, 32, [np.zeros(4, np.int32)])
+
+
+NEIGHBOURS = """ld.global.u32 %r3, [%own]; cvt.u64.u32 %a0, %r3; add.u64 %a0, %a0, %other;
+ld.global.u32 %r4, [%a0]; ld.global.u32 %r5, [%a0+-4];
+ld.global.u32 %r6, [%a0+8]; {between} ld.global.u32 %r7, [%a0+4];
+mad.lo.u32 %r4, %r5, 3, %r4; mad.lo.u32 %r4, %r6, 5, %r4; mad.lo.u32 %r4, %r7, 7, %r4; st.global.u32 [%own], %r4;"""
+
+
+@pytest.mark.parametrize(
+    ("between", "last"),
+    [("", lambda at: at + 1), ("add.u64 %a0, %a0, 4;", lambda at: at + 2), ("st.u32 [%a0+4], 9;", lambda at: 9)],
+)
+def test_loads_beside_one_scattered_address(between, last):
+    at = np.random.default_rng(0).permutation(80).astype(np.uint32) * 4 + 1
+    out, table = 4 * at, np.arange(320, dtype=np.uint32)
+    module(NEIGHBOURS.format(between=between)).launch("k", 2, 40, [out, table], record=False)
+    np.testing.assert_array_equal(out, at + 3 * (at - 1) + 5 * (at + 2) + 7 * last(at))
+
+
+@pytest.mark.parametrize(
+    ("byte", "kind", "line"), [(0, "out-of-bounds", 1), (392, "out-of-bounds", 2), (42, "misaligned", 1)]
+)
+def test_each_load_beside_a_scattered_address_is_checked(byte, kind, line):
+    out = np.full(64, 40, np.uint32)
+    out[50] = byte
+    with pytest.raises(tracestudio.KernelError) as caught:
+        module(NEIGHBOURS.format(between="")).launch("k", 1, 64, [out, np.zeros(100, np.uint32)], record=False)
+    found = caught.value.finding
+    assert (found.kind, found.thread, found.line) == (kind, (50, 0, 0), FIRST_BODY_LINE + line)

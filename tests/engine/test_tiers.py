@@ -31,6 +31,9 @@ def test_random_kernels_agree_with_python(seed, tmp_path, monkeypatch):
         np.testing.assert_array_equal(out, np.array(expected, np.uint32), tier)
         traces.append((trace_bytes([run]), run.metrics))
     assert traces[0] == traces[1]
+    out = np.zeros_like(out)
+    tracestudio.load(tmp_path / "k.ptx").launch("k", 3, block, [table, out, seed], device=device, record=False)
+    np.testing.assert_array_equal(out, np.array(expected, np.uint32), "without recording")
 
 
 @pytest.mark.parametrize("case", cases("kernels/*", "compilers/*", "counters/t*", "isa/call", "isa/control"), ids=str)

@@ -74,13 +74,13 @@ class FusedEmitter(Emitter):
         live = [block.live_out]
         for step in reversed(steps):
             live.append(live_before(step, live[-1]))
-        self._live, self._position = live.pop(), block.start
+        self._live, self.position = live.pop(), block.start
         self._checkpoint()
         token, guard = no_wrap_guard.set(self._widen), None
         try:
-            for self._position, step in enumerate(steps, block.start):
-                self.pc, self.traits = constant(U64, self._position), Traits()
-                if self._position in self.probed:
+            for self.position, step in enumerate(steps, block.start):
+                self.pc, self.traits = constant(U64, self.position), Traits()
+                if self.position in self.probed:
                     self._call_probe()
                 guard = self.fetch(step.guard)
                 if step.control:
@@ -88,7 +88,7 @@ class FusedEmitter(Emitter):
                     break
                 self._emit_step(step, guard)
                 if step.ends_run:
-                    self.end_run(self._position, self.mask if guard is None else self.where(guard))
+                    self.end_run(self.position, self.mask if guard is None else self.where(guard))
                 self._live = live.pop()
         finally:
             no_wrap_guard.reset(token)
@@ -98,7 +98,7 @@ class FusedEmitter(Emitter):
     def _call_probe(self) -> None:
         """If it fires, the scheduler asks it again and stops."""
         self._checkpoint()
-        place = self._position * layout.STEP.itemsize + offset_of(layout.STEP, "probe")
+        place = self.position * layout.STEP.itemsize + offset_of(layout.STEP, "probe")
         probe = Value(U64, self.ir.load("i64", self.ir.load("ptr", self.pointer("machine", "steps")), place), Shape())
         self.leave_if(probe == 1, Status.PART_WAY)
         with self.when(probe != 0):
@@ -130,7 +130,7 @@ class FusedEmitter(Emitter):
         self._dirty.update(register for register, _ in written)
         self._had_effects |= self.traits.changes_state
         if self._widened:
-            self.speculated[self._position] = {register: value.shape for register, value in written if value.shape}
+            self.speculated[self.position] = {register: value.shape for register, value in written if value.shape}
 
     def _merge(self, guard: Value, value: Value, register: int) -> Value:
         return select(guard, value, self._register(register).view(value.type))
@@ -153,7 +153,7 @@ class FusedEmitter(Emitter):
             value = self.read_register(storage(type), offset)
             if (
                 type.bits == 64
-                and not self.program.blocks[self.program.steps[self._position].block].written >> register & 1
+                and not self.program.blocks[self.program.steps[self.position].block].written >> register & 1
             ):
                 self._spills[value.ref] = self.ir.at("%registers", offset)
             return value
@@ -200,7 +200,7 @@ class FusedEmitter(Emitter):
 
     def _checkpoint(self) -> None:
         self._write_back()
-        self._last = _Checkpoint(self._position, [self.get("machine", name) for name in self.counters])
+        self._last = _Checkpoint(self.position, [self.get("machine", name) for name in self.counters])
         self._had_effects = False
 
     def return_to_scheduler(self, status: Status, pc: int) -> None:
@@ -208,7 +208,7 @@ class FusedEmitter(Emitter):
 
     def leave(self, status: Status) -> None:
         if status == Status.FAULT:
-            self.return_to_scheduler(status, self._position)
+            self.return_to_scheduler(status, self.position)
         elif self._last.label:
             self.ir.do(f"br label %{self._last.label}")
         else:

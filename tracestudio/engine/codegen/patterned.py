@@ -7,10 +7,10 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from tracestudio.engine import layout
-from tracestudio.engine.codegen import lanes
+from tracestudio.engine.codegen import lanes, neighbours
 from tracestudio.engine.codegen.affine import FLAT, Pattern, Shape
 from tracestudio.engine.codegen.memory import Address, Memory, interleave, read_interleaved
-from tracestudio.engine.codegen.value import Value, scalar_type, select, vector_of
+from tracestudio.engine.codegen.value import Value, constant, scalar_type, select, vector_of
 from tracestudio.engine.codegen.warp import offset_of
 from tracestudio.ptx.types import S64, U64, Type
 from tracestudio.trace.columns import ACCESS, FULL_MASK, LANES, AccessKind, Space
@@ -39,6 +39,19 @@ def _rows(pattern: Pattern, size: int) -> list[list[int]]:
 
 class PatternedMemory(Memory):
     warp: FusedEmitter
+
+    def __init__(self, warp: FusedEmitter) -> None:
+        super().__init__(warp)
+        self._fetched: dict[int, neighbours.Fetched] = {}  # by pc
+
+    def _site_field(self, kind: AccessKind, name: str) -> Value:
+        return Value(U64, self.warp.ir.load("i64", self.site(kind), offset_of(layout.SITE, name)), Shape())
+
+    def region(self, address: Address, kind: AccessKind) -> tuple[Value, Value, Value]:
+        """The first address, the size and the host address of the memory that this instruction reached last."""
+        if address.space == Space.SHARED:
+            return constant(U64, 0), *self.warp.shared_memory
+        return self._site_field(kind, "address"), self._site_field(kind, "size"), self._site_field(kind, "host")
 
     def lane_offsets(self, address: Address) -> tuple[Value, str, int]:
         if address.base.shape is None:
@@ -74,30 +87,35 @@ class PatternedMemory(Memory):
         needs_all_lanes: bool = False,
     ) -> list[str]:
         """Emit `inline(host pointer)` for when every lane lies in the site's allocation, else `general()`."""
-        warp, ir, site = self.warp, self.warp.ir, self.site(kind)
+        warp, ir = self.warp, self.warp.ir
         lowest, pattern = self._from_lowest(address)
-
-        def field(name: str) -> Value:
-            return Value(U64, ir.load("i64", site, offset_of(layout.SITE, name)), Shape())
-
-        if address.space == Space.SHARED:
-            offset, (extent, host) = lowest, warp.shared_memory
-        else:
-            offset, extent, host = lowest - field("address"), field("size"), field("host")
+        start, extent, host = self.region(address, kind)
+        offset = lowest - start
         fits = (offset | extent - (max(pattern) + size) - offset).view(S64) >= 0
         if lowest.shape and 1 << lowest.shape.zeros < size:
             fits &= (lowest & size - 1) == 0
         records = warp.recording and address.recorded
         if records:
-            fits &= field("known_mask") == warp.mask.to(U64)
+            fits &= self._site_field(kind, "known_mask") == warp.mask.to(U64)
         if needs_all_lanes:
             fits &= warp.mask == FULL_MASK
+
+        def recorded() -> list[str]:
+            if records:
+                lead = lowest + warp.at_first_lane(pattern, U64)
+                self._record(address, size, kind, lead, self._site_field(kind, "last_pattern"))
+            return inline(ir.value(f"inttoptr {host + offset} to ptr"))
+
+        return self._choose(fits, recorded, general, type)
+
+    def _choose(
+        self, condition: Value, inline: Callable[[], list[str]], general: Callable[[], list[str]], type: str
+    ) -> list[str]:
+        ir = self.warp.ir
         fast, slow, after = ir.name("inline"), ir.name("general"), ir.name("accessed")
-        ir.branch(fits.ref, fast, slow, likely=True)
+        ir.branch(condition.ref, fast, slow, likely=True)
         ir.start(fast)
-        if records:
-            self._record(address, size, kind, lowest + warp.at_first_lane(pattern, U64), field("last_pattern"))
-        fast_refs, fast = inline(ir.value(f"inttoptr {host + offset} to ptr")), ir.block
+        fast_refs, fast = inline(), ir.block
         ir.do(f"br label %{after}")
         ir.start(slow)
         slow_refs, slow = general(), ir.block
@@ -113,6 +131,17 @@ class PatternedMemory(Memory):
         fields = {"base": base, "instruction": warp.pc, "run": warp.get("machine", "run_count"), "mask": warp.mask}
         warp.append("accesses", "access_count", ACCESS, **fields, pattern=pattern, size=size, space=space, kind=kind)
 
+    def _with_neighbours(self, address: Address, size: int) -> neighbours.Fetched | None:
+        """A scattered load's values, if they are fetched with those of others. A recording needs each by itself."""
+        warp, pc = self.warp, self.warp.position
+        is_scattered = address.base.shape is None and address.space in _INLINE_SPACES
+        if is_scattered and pc not in self._fetched and not warp.recording:
+            rest = warp.program.steps[pc : warp.program.blocks[warp.program.steps[pc].block].end]
+            if len(found := neighbours.distances(rest, size)) > 1:
+                fetched = neighbours.fetch(self, address, size, list(found.values()))
+                self._fetched |= {pc + index: each for index, each in zip(found, fetched, strict=True)}
+        return self._fetched.pop(pc, None)
+
     def load(self, address: Address, type: Type, count: int = 1) -> list[Value]:
         warp, ir, size = self.warp, self.warp.ir, type.bytes * count
         if address.kernel_parameter:
@@ -122,6 +151,9 @@ class PatternedMemory(Memory):
         def call() -> str:
             return self.call("load", address, size, AccessKind.LOAD)
 
+        if fetched := self._with_neighbours(address, size):
+            (data,) = self._choose(fetched.holds, lambda: [fetched.data], lambda: [call()], "ptr")
+            return read_interleaved(warp, data, type, count)
         if pattern == FLAT and address.space != Space.GENERIC:  # a generic address may be local, and so a lane's own
 
             def first_lanes() -> list[str]:
