@@ -1,7 +1,8 @@
 """Fuse mul and add into fma where ptxas does, so that kernels give the numbers that they give on a GPU.
 
 Neither may name a rounding mode, and they must agree in type and .ftz. Every use of the product must be such an add or
-sub in the same straight stretch of code, perhaps through mov and neg. Of two products, a sum takes in the first.
+sub, perhaps through mov and neg. The uses must lie in the same straight stretch of machine code, unless a factor is a
+constant or a kernel parameter. Of two products, a sum takes in the one with fewer uses, or else the first.
 An approximate division ends with such a product, which can be fused too.
 Both instructions still execute and appear in the trace; the add computes its result from the product's factors.
 """
@@ -16,12 +17,14 @@ from tracestudio.engine.binding import Leaf, Operation
 from tracestudio.engine.codegen.operations import storage
 from tracestudio.engine.codegen.value import Value
 from tracestudio.engine.definition import Definition
+from tracestudio.engine.folding import Constants
 from tracestudio.engine.isa import approximate, floating, half
 from tracestudio.engine.isa.formats import elementwise
 from tracestudio.engine.isa.groups import BF16S
 from tracestudio.engine.isa.rounding import negate
 from tracestudio.engine.layout import Control
-from tracestudio.engine.program import Program, Step
+from tracestudio.engine.program import Block, Program, Step
+from tracestudio.ptx.types import F64
 
 _ARITHMETIC = (floating.add, floating.mul, half.arithmetic)
 
@@ -30,13 +33,21 @@ _ARITHMETIC = (floating.add, floating.mul, half.arithmetic)
 class _Product:
     pc: int
     operation: Operation
+    stretch: int | None  # None if it can be fused anywhere
     fusable: bool = True
+    uses: int = 0
     kept: dict[str, Leaf] = field(default_factory=dict)  # copies of the factors, if a use comes after their overwriting
 
 
 class _Term(NamedTuple):
     product: _Product
     negated: bool
+
+
+class _Use(NamedTuple):
+    operand: str
+    term: _Term
+    needs_copies: bool  # of the factors
 
 
 def _contracted(
@@ -85,16 +96,29 @@ def _is_quotient(operation: Operation) -> bool:
     return meaning is approximate.div or (meaning is approximate.rcp and not operation.modifiers["ftz"])
 
 
+def _ends_stretch(step: Step) -> bool:
+    """Whether ptxas makes a branch or a call of it, at least for a while."""
+    opcode, modifiers = step.instruction.opcode, step.operation.modifiers if step.operation else {}
+    if step.guard and not (step.handler and step.handler.traits.is_pure):
+        return True
+    if opcode in ("div", "rem", "rcp", "sqrt", "rsqrt"):
+        is_short = {"approx", "full", "u32"}.intersection(step.instruction.modifiers)
+        return not is_short or (modifiers["type"] is F64 and not modifiers.get("ftz"))
+    return opcode in ("membar", "fence")
+
+
 def _kind(operation: Operation) -> tuple[Any, bool]:
     return operation.modifiers["type"], operation.modifiers.get("ftz", False)
 
 
 class _Search:
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self.program, self.constants, self.stretch = program, Constants(program, banks=True), 0
         self.held: dict[int, _Term] = {}  # by register
+        self.fresh: set[int] = set()  # the registers that have got a product since the last branch or join
+        self.seen: set[int] = set()  # those that have been read
         self.last_write: dict[int, int] = {}
-        self.sums: list[tuple[Step, str, _Term, bool]] = []  # with the operand's name, and whether a factor is gone
+        self.sums: list[tuple[Step, list[_Use]]] = []
 
     def spoil(self, registers: list[int]) -> None:
         for register in registers:
@@ -125,14 +149,34 @@ class _Search:
             self.spoil(step.reads)
         multiplies = operation and (_contractible(step, "mul") or _is_quotient(operation))
         if operation and multiplies and not step.guard and not operation.modifiers.get("sat"):
-            result = _Term(_Product(pc, operation), False)
+            result = _Term(_Product(pc, operation, None if self.has_constant(operation) else self.stretch), False)
         if step.guard:
             self.spoil(step.writes)
+        self.stretch += _ends_stretch(step)
+        self.seen.update(step.reads)
         for register in step.writes:
             self.last_write[register] = pc
             self.held.pop(register, None)
             if result:
                 self.held[register] = result
+                self.fresh.add(register)
+                if self.constants.write_counts[register] == 1 and register in self.seen:  # by code that stands earlier
+                    result.product.fusable = False
+
+    def has_constant(self, operation: Operation) -> bool:
+        if _is_quotient(operation):  # its dividend is scaled first, unless subnormals are flushed
+            is_plain = operation.modifiers["ftz"] and operation.modifiers.get("mode") == "approx"
+            return "folded" in operation.modifiers or (is_plain and operation.sources["a"] in self.constants)
+        return any(factor in self.constants for factor in operation.sources.values())
+
+    def leave(self, block: Block) -> None:
+        """A product goes on only in a register that nothing else writes."""
+        for register in self.fresh & self.held.keys():
+            if self.held[register].product.stretch is not None or self.constants.write_counts[register] > 1:
+                product = self.held.pop(register).product
+                product.fusable &= not block.live_out >> register & 1
+        self.fresh.clear()
+        self.stretch += 1
 
     def passes_on(self, step: Step, term: _Term) -> bool:
         assert step.operation
@@ -144,12 +188,29 @@ class _Search:
     def visit_sum(self, step: Step, operation: Operation) -> None:
         terms = {name: term for name in "ab" if (term := self.term(operation.sources[name]))}
         doubled = len(terms) == 2 and terms["a"].product is terms["b"].product
+        uses = []
         for name, term in terms.items():
             product = term.product
+            product.uses += 1
             product.fusable &= not doubled and _kind(product.operation) == _kind(operation)
-            factors = self.program.steps[product.pc].reads
-            gone = any(self.last_write.get(each, -1) >= product.pc for each in factors)
-            self.sums.append((step, name, term, gone or _is_quotient(product.operation)))
+            product.fusable &= product.stretch in (None, self.stretch)
+            source = self.program.steps[product.pc]
+            gone = source.block != step.block or any(self.last_write.get(r, -1) >= product.pc for r in source.reads)
+            uses.append(_Use(name, term, gone or _is_quotient(product.operation)))
+        self.sums.append((step, uses))
+
+    def choose(self) -> list[tuple[Step, _Use]]:
+        """Products with one use go first. One that a sum passes over must be computed, and is fused no further."""
+        chosen: dict[int, tuple[Step, _Use]] = {}
+        for most_uses in (1, len(self.sums)):
+            for index, (step, uses) in enumerate(self.sums):
+                fit = [use for use in uses if use.term.product.fusable and use.term.product.uses <= most_uses]
+                if fit and index not in chosen:
+                    best = min(fit, key=lambda use: use.term.product.uses)
+                    chosen[index] = step, best
+                    for use in uses:
+                        use.term.product.fusable &= use is best
+        return list(chosen.values())
 
 
 def contract(program: Program) -> list[Step]:
@@ -160,17 +221,13 @@ def contract(program: Program) -> list[Step]:
         for pc in range(block.start, block.end):
             search.visit(pc, steps[pc])
         if block.end in joins or steps[block.end - 1].control not in (Control.NONE, Control.BARRIER):
-            search.spoil([register for register in search.held if block.live_out >> register & 1])
-            search.held.clear()
-    changed: dict[int, Step] = {}
-    for step, name, term, overwritten in search.sums:
-        if term.product.fusable and id(step) not in changed:
-            if overwritten and not term.product.kept:
-                changed[id(steps[term.product.pc])] = _keep_factors(program, term.product)
-            changed[id(step)] = _fuse(
-                step, name, term, term.product.kept if overwritten else term.product.operation.sources
-            )
-    return list(changed.values())
+            search.leave(block)
+    changed = []
+    for step, (name, term, needs_copies) in search.choose():
+        if needs_copies and not term.product.kept:
+            changed.append(_keep_factors(program, term.product))
+        changed.append(_fuse(step, name, term, term.product.kept if needs_copies else term.product.operation.sources))
+    return changed
 
 
 def _keep_factors(program: Program, product: _Product) -> Step:
