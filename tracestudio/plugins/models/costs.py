@@ -40,6 +40,7 @@ _SLOW_BITS = ("popc", "clz", "bfind", "brev")
 _EITHER_UNIT = ("add", "sub", "shl", "neg", "addc", "subc")  # ptxas spreads them over the integer and FMA units
 _LOGIC = ("and", "or", "xor", "not")
 _CONSTANT_SPECIALS = ("%ntid", "%nctaid")
+_COMPUTING = ("arithmetic", "precision", "comparison", "conversion", "Logic")  # how such classes' names end
 _BARRIER_CYCLES = 2  # for each warp that arrives
 _LONGEST_PREDICATED = 7  # instructions that ptxas guards rather than branches over
 # Operations of a matrix unit, in those of half precision.
@@ -134,7 +135,9 @@ def _fuses(first: StaticInstruction, second: StaticInstruction) -> bool:
         return second.opcode in _LOGIC or (first.opcode == "and" and second.opcode == "setp")
     if is_float(first) or is_float(second):
         return False
-    return first.opcode in ("mul", "shl", "add", "sub", "neg") and second.opcode in ("add", "sub")
+    if first.opcode == "shl" and second.opcode == "or":  # nvcc writes a sum without carries so
+        return second.text[-1].isdigit() and len(second.reads) == 1
+    return first.opcode in ("mul", "shl", "shr", "add", "sub", "neg") and second.opcode in ("add", "sub")
 
 
 def is_predicated(code: Code, index: int) -> bool:
@@ -148,24 +151,43 @@ def is_predicated(code: Code, index: int) -> bool:
     )
 
 
-def _long_constants(each: StaticInstruction) -> int:
+def _long_constants(each: StaticInstruction) -> set[str]:
     """A machine instruction holds only the upper half of a double. Other constants take two moves."""
     numbers = _DECIMAL.findall(each.text) if each.types[-1:] == ("f64",) else ()
-    return sum(any(struct.pack("<d", float(number))[:4]) for number in numbers)
+    return {number for number in numbers if any(struct.pack("<d", float(number))[:4])}
+
+
+def _precomputed(code: Code, writers: dict[int, list[int]]) -> set[int]:
+    """Arithmetic that ptxas folds into constants, or lifts out of a loop of one block. Inline PTX leaves much of it."""
+    instructions, found = code.instructions, set[int]()
+    loops = {each.block for each in instructions if each.opcode == "bra" and code.blocks[each.targets[0]] == each.block}
+    constants: set[int] = set()
+    for index, each in enumerate(instructions):
+        if each.specials or not classify(each).endswith(_COMPUTING) or any(len(writers[r]) > 1 for r in each.writes):
+            continue
+        sources = [writer for register in each.reads for writer in writers[register]]
+        if constants.issuperset(sources):
+            constants.add(index)
+        elif each.block in loops and all(at in found or instructions[at].block != each.block for at in sources):
+            found.add(index)
+        found |= constants & {index}
+    return found
 
 
 def costs(code: Code, device: Device) -> list[Cost]:
     instructions = code.instructions
     found = [_alone(each, device) for each in instructions]
-    readers, writers = defaultdict(list), defaultdict[int, int](int)
+    readers, writers = defaultdict(list), defaultdict(list)
     for index, each in enumerate(instructions):
         for register in each.reads:
             readers[register].append(index)
         for register in each.writes:
-            writers[register] += 1
+            writers[register].append(index)
+    for index in (precomputed := _precomputed(code, writers)):
+        found[index] = FREE
     absorbed: set[int] = set()
     for index, each in enumerate(instructions):
-        if len(each.writes) != 1 or index in absorbed or writers[each.writes[0]] > 1:
+        if len(each.writes) != 1 or index in absorbed or index in precomputed or len(writers[each.writes[0]]) > 1:
             continue
         users = readers[each.writes[0]]
         repeatable = len(users) == 1 or each.opcode in ("mul", "shl")
@@ -177,10 +199,12 @@ def costs(code: Code, device: Device) -> list[Cost]:
                 found[user] = found[index]
             found[index] = FREE
             absorbed.update(users)
-    return [
-        cost._replace(slots=cost.slots + 2 * _long_constants(each))
-        for each, cost in zip(instructions, found, strict=True)
-    ]
+    moved = defaultdict[int, set[str]](set)  # by block
+    for index, each in enumerate(instructions):
+        if new := _long_constants(each) - moved[each.block]:
+            found[index] = found[index]._replace(slots=found[index].slots + 2 * len(new))
+            moved[each.block] |= new
+    return found
 
 
 def cycles_per_instruction(device: Device) -> dict[int, float]:
