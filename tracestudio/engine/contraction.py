@@ -24,7 +24,6 @@ from tracestudio.engine.isa.groups import BF16S
 from tracestudio.engine.isa.rounding import negate
 from tracestudio.engine.layout import Control
 from tracestudio.engine.program import Block, Program, Step
-from tracestudio.ptx.types import F64
 
 _ARITHMETIC = (floating.add, floating.mul, half.arithmetic)
 
@@ -98,12 +97,11 @@ def _is_quotient(operation: Operation) -> bool:
 
 def _ends_stretch(step: Step) -> bool:
     """Whether ptxas makes a branch or a call of it, at least for a while."""
-    opcode, modifiers = step.instruction.opcode, step.operation.modifiers if step.operation else {}
+    opcode, modifiers = step.instruction.opcode, step.instruction.modifiers
     if step.guard and not (step.handler and step.handler.traits.is_pure):
         return True
     if opcode in ("div", "rem", "rcp", "sqrt", "rsqrt"):
-        is_short = {"approx", "full", "u32"}.intersection(step.instruction.modifiers)
-        return not is_short or (modifiers["type"] is F64 and not modifiers.get("ftz"))
+        return {"approx", "full", "u32"}.isdisjoint(modifiers) or ("f64" in modifiers and "ftz" not in modifiers)
     return opcode in ("membar", "fence")
 
 
@@ -112,8 +110,8 @@ def _kind(operation: Operation) -> tuple[Any, bool]:
 
 
 class _Search:
-    def __init__(self, program: Program) -> None:
-        self.program, self.constants, self.stretch = program, Constants(program, banks=True), 0
+    def __init__(self, program: Program, constants: Constants) -> None:
+        self.program, self.constants, self.stretch = program, constants, 0
         self.held: dict[int, _Term] = {}  # by register
         self.fresh: set[int] = set()  # the registers that have got a product since the last branch or join
         self.seen: set[int] = set()  # those that have been read
@@ -149,7 +147,8 @@ class _Search:
             self.spoil(step.reads)
         multiplies = operation and (_contractible(step, "mul") or _is_quotient(operation))
         if operation and multiplies and not step.guard and not operation.modifiers.get("sat"):
-            result = _Term(_Product(pc, operation, None if self.has_constant(operation) else self.stretch), False)
+            stretch = None if self.has_constant(operation) else self.stretch
+            result = _Term(_Product(pc, operation, stretch, operation.destinations["d"] not in self.constants), False)
         if step.guard:
             self.spoil(step.writes)
         self.stretch += _ends_stretch(step)
@@ -166,8 +165,8 @@ class _Search:
     def has_constant(self, operation: Operation) -> bool:
         if _is_quotient(operation):  # its dividend is scaled first, unless subnormals are flushed
             is_plain = operation.modifiers["ftz"] and operation.modifiers.get("mode") == "approx"
-            return "folded" in operation.modifiers or (is_plain and operation.sources["a"] in self.constants)
-        return any(factor in self.constants for factor in operation.sources.values())
+            return "folded" in operation.modifiers or (is_plain and self.constants.is_in_bank(operation.sources["a"]))
+        return any(map(self.constants.is_in_bank, operation.sources.values()))
 
     def leave(self, block: Block) -> None:
         """A product goes on only in a register that nothing else writes."""
@@ -213,9 +212,9 @@ class _Search:
         return list(chosen.values())
 
 
-def contract(program: Program) -> list[Step]:
+def contract(program: Program, constants: Constants) -> list[Step]:
     """Rewrite operations, and return their steps. It needs live registers, and leaves them out of date."""
-    search, steps = _Search(program), program.steps
+    search, steps = _Search(program, constants), program.steps
     joins = {*program.entries, *(target for step in steps for target in step.targets)}
     for block in program.blocks:
         for pc in range(block.start, block.end):

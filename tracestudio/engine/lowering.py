@@ -26,9 +26,10 @@ def lower(image: Image, kernel: Function) -> Program:
     blocks.split(program)
     blocks.mark_reconvergence(program)
     blocks.mark_liveness(program)
-    for step in folding.fold_divisors(program):
+    constants = folding.Constants(program)
+    for step in folding.fold(program, constants):
         _attach_handler(step)
-    if fused := contraction.contract(program):
+    if fused := contraction.contract(program, constants):
         for step in fused:
             _attach_handler(step)
         blocks.mark_liveness(program)
