@@ -1,4 +1,4 @@
-"""The timing model's error against the H100 recordings: `python benchmarks/timing_error.py [FILE OR CASE]...`"""
+"""The timing model's error against the recordings: `python benchmarks/timing_error.py [FILE OR CASE]...`"""
 
 import statistics
 import sys
@@ -18,7 +18,7 @@ def main() -> None:
         if run.results["timing"].error:
             sys.exit(run.results["timing"].error)
         error = run.metrics["cycles"] / observed["elapsed_cycles"] - 1
-        errors.setdefault("held out" if case.path.stem == "held_out" else "calibration", []).append(abs(error))
+        errors.setdefault("later, on an H200" if case.path.stem == "h200" else "calibration", []).append(abs(error))
         pairs = (f"{run.metrics[key]:3.0f}/{observed[key]:<3.0f}" for key in ("l1_hit_percent", "l2_hit_percent"))
         busiest = run.results["timing"].metrics["busiest_resource_percent"]
         print(
