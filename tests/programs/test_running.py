@@ -196,3 +196,12 @@ def test_the_command_passes_on_output_and_status_and_repeats_its_trace(scenes, t
     assert (tmp_path / "a.tstrace").read_bytes() == (tmp_path / "b.tstrace").read_bytes()
     trace = tracestudio.open(tmp_path / "a.tstrace")
     assert (len(trace.launches), len(trace.copies)) == (1, 1)
+
+
+def test_a_program_without_kernels_runs(sources, run, tmp_path):
+    (tmp_path / "query.cpp").write_text(
+        "#include <cstdio>\n#include <cuda_runtime.h>\n"
+        'int main() { int count = 0; cudaGetDeviceCount(&count); printf("%d", count); }'
+    )
+    outcome, printed = run(tmp_path / "query.cpp")
+    assert (outcome.status, printed) == (0, "1")

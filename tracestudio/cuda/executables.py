@@ -5,7 +5,9 @@ from __future__ import annotations
 import platform
 import re
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from tracestudio.cuda import fatbin
 from tracestudio.cuda.runtime.forwarder import DRIVER, SONAMES
@@ -43,20 +45,22 @@ def is_runnable(path: Path) -> bool:
     return head.startswith(b"#!") or (is_elf_image and ".so" not in path.suffixes)
 
 
-def _needed_libraries(path: Path) -> list[str]:
-    from elftools.elf.dynamic import DynamicSegment
+def _dynamic_names(path: Path, read: Callable[[Any], Iterable[str]]) -> list[str]:
     from elftools.elf.elffile import ELFFile
 
-    with path.open("rb") as file:
-        elf = ELFFile(file)
-        if elf["e_machine"] != "EM_X86_64":
-            raise Error(f"{path} is not built for x86-64")
-        dynamic = [segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)]
-        needed = [tag.needed for segment in dynamic for tag in segment.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
-        symbols = (each for segment in dynamic for each in segment.iter_symbols()) if DRIVER in needed else ()
-        if driver_calls := [each.name for each in symbols if _DRIVER_CALL.match(each.name) and not each["st_value"]]:
-            raise Error(f"{path} calls {driver_calls[0]}; the driver API is not supported, only the runtime API")
-    return needed
+    try:
+        with path.open("rb") as file:
+            elf = ELFFile(file)
+            names = [name for segment in elf.iter_segments("PT_DYNAMIC") for name in read(segment)]
+    except Exception as problem:  # elftools raises errors of many kinds
+        raise Error(f"{path} is damaged: {problem}") from None
+    if elf["e_machine"] != "EM_X86_64":
+        raise Error(f"{path} is not built for x86-64")
+    return names
+
+
+def _imported_functions(path: Path) -> list[str]:
+    return _dynamic_names(path, lambda segment: (each.name for each in segment.iter_symbols() if not each["st_value"]))
 
 
 def check(path: Path) -> None:
@@ -67,12 +71,9 @@ def check(path: Path) -> None:
                 raise Error(f"{path} has Windows line ends, with which Linux cannot run a script; convert them")
         return
     has_device_code = bool(fatbin.embedded(path))
-    try:
-        needed = _needed_libraries(path)
-    except Error:
-        raise
-    except Exception as problem:  # elftools raises errors of many kinds
-        raise Error(f"{path} is damaged: {problem}") from None
+    needed = _dynamic_names(path, lambda segment: (tag.needed for tag in segment.iter_tags("DT_NEEDED")))
+    if DRIVER in needed and (driver_calls := list(filter(_DRIVER_CALL.match, _imported_functions(path)))):
+        raise Error(f"{path} calls {driver_calls[0]}; the driver API is not supported, only the runtime API")
     runtimes = [name for name in needed if name.startswith("libcudart.so")]
     if runtimes and runtimes[0] not in SONAMES.values():
         raise Error(f"{path} needs {runtimes[0]}, and only CUDA 11, 12 and 13 are supported; {REBUILD}")
@@ -82,7 +83,9 @@ def check(path: Path) -> None:
         except fatbin.NoPtx:
             if not runtimes:
                 raise Error(f"{path} has the static CUDA runtime and holds no PTX; {REBUILD}") from None
-            raise
+            # nvcc also links empty machine code into programs without kernels.
+            if "__cudaRegisterFunction" in _imported_functions(path):
+                raise
         if not runtimes:
             raise Error(
                 f"{path} has the static CUDA runtime, which needs a GPU; {REBUILD}. "
