@@ -119,3 +119,15 @@ def test_each_load_beside_a_scattered_address_is_checked(byte, kind, line):
         module(NEIGHBOURS.format(between="")).launch("k", 1, 64, [out, np.zeros(100, np.uint32)], record=False)
     found = caught.value.finding
     assert (found.kind, found.thread, found.line) == (kind, (50, 0, 0), FIRST_BODY_LINE + line)
+
+
+def test_later_launches_leave_a_kept_trace_as_it_was():
+    store, kept = module(STORE_INDEX), []
+    for launch in range(6):
+        out = np.zeros(32 * 4000, np.uint32)
+        run = store.launch("k", 4000, 32, [out, None])
+        if launch in (1, 3):
+            kept.append((run, store.address(out)))
+        del run
+    for run, address in kept:
+        np.testing.assert_array_equal(run.chunks[0].accesses["base"], address + 128 * np.arange(4000))

@@ -56,7 +56,10 @@ class Recorder:
 
     @classmethod
     def borrow(cls, extras: Extra) -> Recorder:
-        return _spare.pop(extras, None) or cls(extras)
+        recorder = _spare.pop(extras, None) or cls(extras)
+        for column in recorder._columns.values():
+            column.rewind()
+        return recorder
 
     def give_back(self) -> None:
         _spare[self.extras] = self

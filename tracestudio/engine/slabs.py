@@ -35,7 +35,17 @@ class Column:
         self._rest = np.frombuffer(memory.data, np.uint8)  # all views keep this one alive, and it alone
         if size == SLAB_BYTES:
             weakref.finalize(self._rest, _spare.append, memory).atexit = False
-        self.address = host_address(self._rest)
+        self.address = self._start = host_address(self._rest)
+
+    def rewind(self) -> None:
+        """Start again in memory that is touched already, if all that was taken from this slab is gone."""
+        if self.address != self._start:
+            whole, used = weakref.ref(self._rest.base), self.address - self._start
+            del self._rest
+            if (kept := whole()) is None:
+                self._renew()
+            else:
+                self._rest = kept[used:]
 
     def take(self, count: int) -> NDArray[Any]:
         """The first `count` rows. `address` then leads to new room."""
