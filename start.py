@@ -28,8 +28,8 @@ def set_up(extras):
 
 
 def main(arguments):
-    if sys.version_info < (3, 11):  # noqa: UP036 - any Python may run this file
-        sys.exit("TraceStudio needs Python 3.11 or newer.")
+    if sys.version_info < (3, 14):
+        sys.exit("TraceStudio needs Python 3.14 or newer.")
     testing = arguments[:1] == ["--test"]
     set_up("[dev]" if testing else "")
     if testing:

@@ -1,7 +1,5 @@
 """TraceStudio runs CUDA kernels without a GPU and shows what every warp did."""
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Entries of the cache folder. A damaged one counts as missing, and several instances can write at once."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import tempfile

@@ -1,7 +1,5 @@
 """The errors that TraceStudio raises. Each message names its cause and is fit to show to a user."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -1,19 +1,16 @@
 """`@compiled`: a sequential loop under Numba, imported and compiled on first use and cached on disk."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from tracestudio.caching import entry_path, read_entry, write_entry
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba makes a float of a signed plus an unsigned 64-bit integer, so loops widen their fields with this.
 int64 = cast(Callable[[Any], int], np.int64)
 uint64 = cast(Callable[[Any], int], np.uint64)  # as an index, it spares Numba its test for negative ones
@@ -90,7 +87,7 @@ class _Inlined(_Compiled):
         return self._for_callers._numba_type_
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of `@compiled` functions that neither makes nor returns arrays.
 
     It counts no references to its arrays, which costs Numba more than a short function's work.
@@ -98,6 +95,6 @@ def inlined(function: Function) -> Function:
     return cast(Function, _Inlined(function))
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Run `function` as native code that does not hold the GIL. It does not check its indices."""
     return cast(Function, _Compiled(function))

@@ -1,7 +1,5 @@
 """Compile LLVM IR for this CPU, keep the machine code on disk, and load it."""
 
-from __future__ import annotations
-
 import functools
 import os
 import sys

@@ -1,17 +1,13 @@
 """Options declared once, as dataclass fields. Forms, `--set` and saved files all come from the declaration."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tracestudio.errors import Error
 
-Scalar = TypeVar("Scalar", bool, int, float, str)
-Options = TypeVar("Options")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -39,7 +35,7 @@ class Option:
         kind = type(self.default)
         try:
             value = _convert(given, kind)
-        except (KeyError, ValueError, OverflowError):
+        except KeyError, ValueError, OverflowError:
             raise OptionError(f"{self.name} must be {_EXPECTED[kind]}, not {given!r}") from None
         if self.choices:
             spelled = {str(choice).lower(): choice for choice in self.choices}
@@ -66,7 +62,7 @@ def _convert(given: Any, kind: type) -> Any:
     raise ValueError(given)
 
 
-def option(
+def option[Scalar: (bool, int, float, str)](
     default: Scalar,
     label: str,
     *,
@@ -90,7 +86,7 @@ def describe(declaration: Any) -> list[Option]:
     ]
 
 
-def build(declaration: type[Options], values: Mapping[str, Any], owner: str) -> Options:
+def build[Options](declaration: type[Options], values: Mapping[str, Any], owner: str) -> Options:
     """Make a checked instance of `declaration`. Errors begin with `owner`."""
     known = {described.name.lower(): described for described in describe(declaration)}
     parsed = {}

@@ -1,7 +1,5 @@
 """Where the package's resources and the user's own files live."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

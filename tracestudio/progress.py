@@ -1,7 +1,5 @@
 """How long work reports its progress and learns that it is cancelled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 # Called often with what is being done and the fraction done, or None if that is unknown. It may raise `Cancelled`.

@@ -1,7 +1,5 @@
 """Call a `@compiled` function from the engine's code cache. Importing Numba would double the time of a short run."""
 
-from __future__ import annotations
-
 import ctypes
 from pathlib import Path
 from typing import Any

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from tracestudio.api import sweeps
 from tracestudio.io.launch_file import read_launch_file
 
 
@@ -14,7 +13,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", ["command-line", "sweeps"])
 def test_the_commands_work(command, page, monkeypatch):
-    monkeypatch.setattr(sweeps, "_cores", lambda: 1)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 1)
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     assert lines
     for line in lines:

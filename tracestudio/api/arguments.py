@@ -1,7 +1,5 @@
 """Pack a launch's arguments into the kernel's parameter bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Make the arrays that a launch file describes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +39,7 @@ def _to_floats(numbers: Sequence[Number] | NDArray[Any], type: str) -> NDArray[A
     try:
         with np.errstate(over="raise"):
             rounded = np.array(numbers, np.float64).astype("float32" if type == "bfloat16" else type)
-    except (FloatingPointError, OverflowError):
+    except FloatingPointError, OverflowError:
         raise Error(f"{max(numbers, key=abs)} is too large for {type}") from None
     if type != "bfloat16":
         return rounded
@@ -87,7 +85,7 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype, max_bytes: int) -> NDArray[A
     _check_size(size := math.prod(shape) * dtype.itemsize, max_bytes)
     try:
         return np.zeros(shape, dtype)
-    except (MemoryError, ValueError):
+    except MemoryError, ValueError:
         raise Error(f"this computer cannot allocate {size:,} bytes in the shape {shape}") from None
 
 

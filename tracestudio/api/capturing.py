@@ -1,7 +1,5 @@
 """Save one launch of a program as a launch file, with its PTX and the device's memory as they stand before it."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Compare a launch with a baseline: its metrics, its source lines, and the first event that differs."""
 
-from __future__ import annotations
-
 import difflib
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Devices: the presets, those that the user has saved, and device files."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

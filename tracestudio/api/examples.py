@@ -1,7 +1,5 @@
 """The bundled examples. Each is a launch file beside its source."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Find the first event in which two recorded launches differ, in flat memory."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

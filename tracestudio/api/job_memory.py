@@ -1,7 +1,5 @@
 """Turn a launch file's values into arrays, variables and arguments of one module."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Run a launch file: its kernels or its whole program."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any

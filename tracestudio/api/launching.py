@@ -1,7 +1,5 @@
 """Carry a prepared launch through to its end."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Load a module from PTX, CUDA source, a fatbin or an executable."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """A loaded module, whose kernels can be launched."""
 
-from __future__ import annotations
-
 import dataclasses
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence

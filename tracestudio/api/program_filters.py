@@ -1,7 +1,5 @@
 """Which of a program's launches are recorded, and which is captured. All of them run."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from dataclasses import dataclass

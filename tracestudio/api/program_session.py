@@ -1,7 +1,5 @@
 """Runs the launches that a program asks for, and gathers them with its copies into one trace."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Run a whole CUDA program against the stand-in runtime."""
 
-from __future__ import annotations
-
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence

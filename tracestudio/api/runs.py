@@ -1,7 +1,5 @@
 """What a launch returns, and what a trace file opens as."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Change one setting of a launch file by its name, as `--set` and sweeps do."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio import options

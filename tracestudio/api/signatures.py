@@ -1,7 +1,5 @@
 """Kernels and variables as their source declares them: names, parameters and types."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping

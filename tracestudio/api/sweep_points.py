@@ -1,7 +1,5 @@
 """One point of a sweep: what identifies it, and running it, perhaps in another process."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """Where a sweep's points run: in this process, in local ones, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 import multiprocessing
 import os
@@ -23,7 +21,7 @@ _stop: Any = None  # in a local worker: the event by which the sweep cancels it
 
 def run_points(
     points: Sequence[Point], folder: Path, jobs: int, scheduler: str | None, tick: Callable[[], None]
-) -> Generator[tuple[Point, list[Row]], None, None]:
+) -> Generator[tuple[Point, list[Row]]]:
     """Yield each point as it ends. `tick` is called often, and may raise to stop them all."""
     if not points or (not scheduler and min(jobs, len(points)) == 1):
         for point in points:

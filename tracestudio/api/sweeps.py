@@ -1,7 +1,5 @@
 """Run a launch file over a grid of settings, into one table and a trace for each point."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json
@@ -64,7 +62,9 @@ def sweep(
         progress(f"Sweeping, {len(ended)} of {len(points)} points done", len(ended) / len(points))
 
     try:
-        with contextlib.closing(run_points(missing, folder, jobs or _cores(), scheduler, tick)) as running:
+        with contextlib.closing(
+            run_points(missing, folder, jobs or os.process_cpu_count() or 1, scheduler, tick)
+        ) as running:
             for point, rows in running:
                 ended[point.name] = rows
                 if rows[0]["status"] == OK:
@@ -78,10 +78,6 @@ def sweep(
             _write_table(table, folder / _TABLE)
     failures = [(point.values, status) for point in points if (status := ended[point.name][0]["status"]) != OK]
     return Sweep(folder / _TABLE, table, len(points), resumed, failures)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _points(make: Callable[[Row], LaunchFile], vary: Mapping[str, Iterable[Any]], progress: Progress) -> list[Point]:

@@ -1,7 +1,5 @@
 """The NAME=VALUE options of several commands."""
 
-from __future__ import annotations
-
 import argparse
 
 

@@ -1,7 +1,5 @@
 """The `tracestudio` command."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import difflib

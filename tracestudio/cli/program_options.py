@@ -1,7 +1,5 @@
 """The command-line options of whole programs."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import re

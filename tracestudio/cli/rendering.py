@@ -1,7 +1,5 @@
 """A trace's results as text for a terminal."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath

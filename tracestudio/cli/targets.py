@@ -1,7 +1,5 @@
 """The arguments that say what to run. `run`, `debug` and `sweep` share them."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import re

@@ -1,7 +1,5 @@
 """What the commands say on standard error, and their tables."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import sys
@@ -19,7 +17,7 @@ def printable(text: str) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return printable("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return printable("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))
 
 
 class ProgressLine:

@@ -1,7 +1,5 @@
 """Build a program from its sources. Objects and the executable are kept until a file that they read changes."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import hashlib
@@ -155,7 +153,7 @@ def build(
             tick,
         )
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
         try:
             jobs = [pool.submit(compile_one, file) for file in files]
             while (state := wait(jobs, 0.1, FIRST_EXCEPTION)).not_done and not any(

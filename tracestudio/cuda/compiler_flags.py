@@ -1,7 +1,5 @@
 """The nvcc options that bear on a kernel's PTX. Opening a file compiles it, so none that could run a program passes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

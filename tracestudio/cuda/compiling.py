@@ -1,7 +1,5 @@
 """CUDA source to PTX: through NVRTC, or through nvcc if it has host code. Results are cached."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

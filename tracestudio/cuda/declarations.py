@@ -1,7 +1,5 @@
 """Read kernels' declarations from CUDA source, for the parameter names that PTX leaves out."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

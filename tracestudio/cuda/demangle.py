@@ -1,7 +1,5 @@
 """C++ symbols as their authors wrote them."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Tell whether a file is a program, and whether an executable can run against the stand-in runtime."""
 
-from __future__ import annotations
-
 import platform
 import re
 import sys

@@ -1,7 +1,5 @@
 """The PTX inside fatbins, and inside the executables, libraries and object files that embed them."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -50,7 +48,7 @@ class Entry:
                 return _decoded(lz4.block.decompress(self.payload, uncompressed_size=self.size))
             if self.flags & _ZSTD:
                 return _decoded(zstandard.ZstdDecompressor().stream_reader(self.payload).read(self.size))
-        except (lz4.block.LZ4BlockError, zstandard.ZstdError):
+        except lz4.block.LZ4BlockError, zstandard.ZstdError:
             raise FatbinError(f"{self.owner} is damaged: its compressed PTX cannot be unpacked") from None
         return _decoded(self.payload)
 

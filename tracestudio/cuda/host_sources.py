@@ -1,7 +1,5 @@
 """The kernels of a source that also has host code, which only nvcc can read."""
 
-from __future__ import annotations
-
 import re
 import subprocess
 import tempfile

@@ -1,7 +1,5 @@
 """Find the headers that a source can include, so that editing one makes the cache miss."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import re

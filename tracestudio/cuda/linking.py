@@ -1,7 +1,5 @@
 """Join the PTX of several source files into one module, as nvlink joins their machine code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

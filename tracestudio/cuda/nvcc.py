@@ -1,7 +1,5 @@
 """Run nvcc so that what it builds runs here: with PTX, with the shared runtime, and also from old sources."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

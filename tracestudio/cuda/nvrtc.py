@@ -1,7 +1,5 @@
 """Call NVRTC, the CUDA compiler that comes as a library in NVIDIA's wheels."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

@@ -1,7 +1,5 @@
 """Find nvcc: on PATH, or in NVIDIA's wheels that the `nvcc` extra installs."""
 
-from __future__ import annotations
-
 import importlib.util
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """Breakpoints, tracepoints and watchpoints as the user states them, and the instructions that they mean."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Copy the whole state of an execution, and put it back in place."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Read command lines, carry them out on a session, and report in gdb's manner."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePath

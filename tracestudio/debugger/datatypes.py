@@ -1,7 +1,5 @@
 """C's types, as far as a debugger needs them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 NVRTC leaves a function's __shared__ variables out of its DWARF, and optimised code has none at all.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import re
@@ -82,5 +80,5 @@ class Declarations:
 
         try:
             return max(fold(expressions.parse(self._expanded(text, "({})"))), 0)
-        except (DebugError, LookupError, TypeError, ArithmeticError, ValueError):
+        except DebugError, LookupError, TypeError, ArithmeticError, ValueError:
             return 0

@@ -1,7 +1,5 @@
 """Move one launch forwards: to breakpoints and watchpoints, or one thread to a set of instructions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Read the DWARF that `nvcc -G` writes into PTX as data directives."""
 
-from __future__ import annotations
-
 import inspect
 import io
 import re

@@ -1,7 +1,5 @@
 """What C expressions mean, written once for a stopped warp's arrays and for the native code of conditions."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace

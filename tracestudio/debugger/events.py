@@ -1,7 +1,5 @@
 """Find a thread's instructions, and the writes to a place, in recorded chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple

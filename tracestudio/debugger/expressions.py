@@ -1,7 +1,5 @@
 """Parse C expressions. A cast can be told from a product only by knowing the types, hence no grammar file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple

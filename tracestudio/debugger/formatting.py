@@ -1,7 +1,5 @@
 """Put values into words, as gdb does."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from pathlib import PurePath

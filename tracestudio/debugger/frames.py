@@ -1,7 +1,5 @@
 """Where each lane of a stopped warp stands, and the calls that brought it there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The job being debugged. It runs on a thread of its own, and waits at each launch while the debugger drives that."""
 
-from __future__ import annotations
-
 import contextlib
 import queue
 import threading

@@ -1,7 +1,5 @@
 """Evaluate expressions on a stopped warp, with NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the names in an expression stand for at one instruction."""
 
-from __future__ import annotations
-
 import functools
 import re
 from dataclasses import replace
@@ -134,7 +132,7 @@ class Namespace:
     def _at(self, symbol: str, offset: int, type: CType) -> Item:
         try:
             leaf, declared = self.unit.symbol(Symbol(symbol, offset), U64)
-        except (KeyError, ValueError):  # nothing in this kernel uses it
+        except KeyError, ValueError:  # nothing in this kernel uses it
             return Item(type)
         space = "local" if symbol in self.unit.frame else declared.space if declared else "global"
         address = self.lanes.constant(U64, leaf.number - PARAM_WINDOW * (space == "param"))

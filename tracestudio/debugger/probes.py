@@ -3,8 +3,6 @@
 A probe may stop too often but never too seldom: Python asks the same question again.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

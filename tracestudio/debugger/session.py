@@ -1,7 +1,5 @@
 """A debugging session: one target, its breakpoints, and while it runs, the thread in focus."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

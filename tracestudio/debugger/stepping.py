@@ -1,7 +1,5 @@
 """Step one thread by instructions, lines and calls, and run backwards."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tracestudio.debugger import events, formatting

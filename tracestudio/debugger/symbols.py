@@ -1,10 +1,8 @@
 """What each instruction of a kernel is in the source: its line, its inlined calls and the variables in scope."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +19,6 @@ from tracestudio.ptx import model
 from tracestudio.ptx.model import Location
 from tracestudio.trace.device import Device
 from tracestudio.trace.findings import Dim3
-
-Result = TypeVar("Result")
 
 
 def _in_order(variable: Variable) -> tuple[bool, int]:
@@ -190,7 +186,7 @@ class Symbols:
         return f"<{short_name(function)}{f'+{offset}' if offset else ''}>"
 
 
-def remembered(work: Callable[..., Result]) -> Callable[..., Result]:
+def remembered[Result](work: Callable[..., Result]) -> Callable[..., Result]:
     """Cache a function of a `Symbols` and more for as long as that lives; a plain cache would keep device memory."""
 
     @functools.wraps(work)

@@ -1,7 +1,5 @@
 """One launch's past and present. Runs are deterministic, so a checkpoint and the user's acts since give any moment."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Log expressions at instructions, as gpu_trace.h does from the source."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """A launch's traced values and printf lines as columns, to filter, sort and plot."""
 
-from __future__ import annotations
-
 import math
 import operator
 import re

@@ -1,7 +1,5 @@
 """Match an instruction to its definition, and its operands to registers, constants and addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol

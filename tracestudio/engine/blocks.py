@@ -1,7 +1,5 @@
 """Passes over a program's control flow: basic blocks, runs, reconvergence points and live registers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from tracestudio.engine.layout import JOIN_AT_RETURN, NO_JOIN, Control

@@ -7,8 +7,6 @@ An approximate division ends with such a product, which can be fused too.
 Both instructions still execute and appear in the trace; the add computes its result from the product's factors.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Lower the instructions that the scheduler executes itself: branches, calls, returns and block barriers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace

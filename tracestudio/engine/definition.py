@@ -23,8 +23,6 @@ operands' selectors and minus signs by operand name, or `lengths`, the size of e
 the size of its function's stack frame. It raises ValueError for a combination that it refuses; `require` does so.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 import inspect
@@ -33,12 +31,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tracestudio.engine import isa
 from tracestudio.ptx.types import TYPES
 
-Meaning = TypeVar("Meaning", bound=Callable[..., Any])
 _MODIFIER = re.compile(r"\.\{(\w+)\}|\{\.([\w:]+)\}|\.([\w:]+)")
 _OPERAND = re.compile(r"([*#\[]?)(\w+)(,?)\]?(?::(\w+))?(\??)")
 
@@ -109,7 +106,9 @@ def _operand_slot(text: str) -> OperandSlot:
     )
 
 
-def instruction(syntax: str, **choices: Sequence[str] | Callable[..., Any]) -> Callable[[Meaning], Meaning]:
+def instruction[Meaning: Callable[..., Any]](
+    syntax: str, **choices: Sequence[str] | Callable[..., Any]
+) -> Callable[[Meaning], Meaning]:
     """Define a form. Decorators may be stacked, and the opcode may be a choice too: `{operation}.{type}`."""
     head, _, tail = syntax.partition(" ")
     opcode = re.split(r"(?<=.)[.{]", head, maxsplit=1)[0]

@@ -1,7 +1,5 @@
 """One launch in progress. Native code runs it a chunk at a time, and Python attends to it in between."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Put the engine's faults into words."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

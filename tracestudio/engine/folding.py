@@ -1,7 +1,5 @@
 """What ptxas works out while it compiles. It does so exactly, where the GPU would approximate."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from dataclasses import replace

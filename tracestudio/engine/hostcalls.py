@@ -1,7 +1,5 @@
 """The functions that the driver provides to kernels, run in Python for one lane at a time."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field

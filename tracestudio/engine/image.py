@@ -1,7 +1,5 @@
 """A module as it stands in device memory: its variables, its functions' addresses and its lowered kernels."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

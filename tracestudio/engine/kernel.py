@@ -1,7 +1,5 @@
 """A kernel made ready to launch, with what it keeps between launches."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

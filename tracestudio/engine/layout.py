@@ -1,7 +1,5 @@
 """The records that Python, the scheduler and generated code share. Pointers are plain integers."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gather the functions that a kernel can reach, and give their variables and registers their places."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Describe a program for the trace: the static instruction table, with source lines."""
 
-from __future__ import annotations
-
 from pathlib import Path, PurePath
 
 from tracestudio.engine.program import Program, Step
@@ -60,7 +58,7 @@ def source_text(name: str, module: Module) -> str | None:
         try:
             if path.suffix.lower() in _SOURCE_SUFFIXES and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
                 return path.read_text(encoding="utf-8-sig", errors="replace")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
     return None
 

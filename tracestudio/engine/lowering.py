@@ -1,7 +1,5 @@
 """From a kernel's syntax to a `Program`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from tracestudio.engine import blocks, contraction, control, folding, polling

@@ -1,7 +1,5 @@
 """Device memory: host arrays at virtual addresses that are the same in every run."""
 
-from __future__ import annotations
-
 import bisect
 import ctypes
 import functools
@@ -32,7 +30,7 @@ def align(number: int, alignment: int) -> int:
 
 def host_address(array: NDArray[Any]) -> int:
     if array.size and array.flags.carray and array.dtype.kind in "uif":  # several times faster than the general way
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     return array.ctypes.data
 
 
@@ -98,7 +96,7 @@ class DeviceMemory:
         """New zeroed memory."""
         try:
             data = np.zeros(max(size, 1), np.uint8)
-        except (MemoryError, ValueError):
+        except MemoryError, ValueError:
             raise LaunchError(f"this computer cannot allocate the {size:,} bytes of {name}") from None
         if constant:
             address, self._next_constant = self._next_constant, align(self._next_constant + size + 1, ALIGNMENT)

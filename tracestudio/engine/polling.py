@@ -1,7 +1,5 @@
 """Find the loops that may be waiting for another thread. Only their back edges pay for spin detection."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from tracestudio.engine.blocks import as_set

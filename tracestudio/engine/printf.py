@@ -1,7 +1,5 @@
 """C's format strings, as device printf reads them."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

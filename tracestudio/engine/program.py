@@ -1,7 +1,5 @@
 """A kernel, lowered: one list of steps for all its functions, in basic blocks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from tracestudio.engine.binding import Leaf, Operation

@@ -1,7 +1,5 @@
 """The buffers that native code records into, and the chunks that are cut from them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

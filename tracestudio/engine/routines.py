@@ -1,7 +1,5 @@
 """Load the scheduler and the access routines. Numba runs only when the cache does not hold them."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

@@ -3,8 +3,6 @@
 Touching fresh memory costs more than recording into it does.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 from typing import Any

@@ -1,7 +1,5 @@
 """A program as the arrays that the scheduler reads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -4,8 +4,6 @@ A handle is the address of a descriptor in hidden device memory. A descriptor st
 reference, which is a variable that holds a handle, can be read in just the same way.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A paused warp as Python sees it: its records, its registers and the memory that its lanes can reach."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

@@ -3,8 +3,6 @@
 `TRACESTUDIO_TIER=handlers` never fuses, and `TRACESTUDIO_TIER=fused` fuses everything before it first runs.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Check a launch's shape against its kernel and its device."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -53,5 +51,5 @@ def check_shape(kernel: Kernel, launch: Launch) -> None:
             f"the kernel allows {math.prod(directives['maxntid']):,} threads a block (.maxntid), not {threads:,}"
         )
     cluster = launch.cluster
-    if math.prod(cluster) > MAX_CLUSTER_BLOCKS or any(map(operator.mod, grid, cluster)):
+    if math.prod(cluster) > MAX_CLUSTER_BLOCKS or any(map(operator.mod, grid, cluster, strict=True)):
         raise LaunchError(f"a cluster of {cluster} must divide the grid {grid}, with up to {MAX_CLUSTER_BLOCKS} blocks")

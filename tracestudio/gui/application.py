@@ -1,7 +1,5 @@
 """Start Qt and show the window."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import os

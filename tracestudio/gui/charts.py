@@ -1,7 +1,5 @@
 """Draw a `Series` or a `Heatmap`."""
 
-from __future__ import annotations
-
 import dataclasses
 import html
 from typing import Any

@@ -1,7 +1,5 @@
 """Say what to install or set when Qt cannot start. This module must import without Qt."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

@@ -1,7 +1,5 @@
 """Open and save, and ask before unsaved work is lost."""
 
-from __future__ import annotations
-
 import codecs
 import functools
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Numbers and names where the window is short of room."""
 
-from __future__ import annotations
-
 
 def short(value: float) -> str:
     """In about five characters."""

@@ -1,7 +1,5 @@
 """The window's commands, and where they stand in its menus and its toolbar."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

@@ -1,7 +1,5 @@
 """How the window speaks: the banner for errors, and the status bar with the work in progress."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Tell what kind of file a path is, and read it. This runs in the background."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

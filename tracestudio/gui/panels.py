@@ -1,7 +1,5 @@
 """The window's tabs and docks. Each is imported and built when it is first shown, so the window starts quickly."""
 
-from __future__ import annotations
-
 import logging
 import pkgutil
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Import in the background what would otherwise hold the window up later."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 from typing import Any

@@ -1,7 +1,5 @@
 """The launch file that the forms and the editor work on, and whether it is saved."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Run what the forms say, in the background, and show what came of it."""
 
-from __future__ import annotations
-
 import time
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The state that all the window's views share. A plugin's view gets this object too."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext

@@ -1,7 +1,5 @@
 """Dress the application's ordinary widgets and icons in a theme's colours."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import string

@@ -1,7 +1,5 @@
 """Compile and check a launch file without running it, so that the forms can say what is wrong as the user types."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import math

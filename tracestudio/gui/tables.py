@@ -1,7 +1,5 @@
 """A table whose cost follows the rows in sight, however many it has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Run slow work on another thread, with progress and cancel."""
 
-from __future__ import annotations
-
 import contextvars
 import logging
 import queue

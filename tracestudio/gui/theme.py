@@ -1,7 +1,5 @@
 """The light and dark colours, the colour maps and the fonts that every view uses."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -1,10 +1,7 @@
 """Small widgets and helpers that keep the window's parts alike, and users' text plain."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Callable
-from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
@@ -21,7 +18,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-Box = TypeVar("Box", bound=QBoxLayout)
 Item = QWidget | QLayout | None
 
 
@@ -76,7 +72,7 @@ def line_edit(name: str, hint: str = "") -> QLineEdit:
     return made
 
 
-def _filled(box: Box, items: tuple[Item, ...], margin: int, spacing: int) -> Box:
+def _filled[Box: QBoxLayout](box: Box, items: tuple[Item, ...], margin: int, spacing: int) -> Box:
     box.setContentsMargins(margin, margin, margin, margin)
     box.setSpacing(spacing)
     for item in items:

@@ -1,7 +1,5 @@
 """The main window: its commands, and how they connect its parts."""
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The arrangement of the window's tabs and docks, which is remembered."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """A trace as CSV tables. Each function yields the bytes of one table."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath

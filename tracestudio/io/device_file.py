@@ -1,7 +1,5 @@
 """Device files: TOML with the fields of `Device`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path

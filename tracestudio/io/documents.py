@@ -1,7 +1,5 @@
 """Plain data as bytes: JSON, followed by the arrays that it holds. Reading runs no code and checks every type."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools
@@ -11,12 +9,11 @@ import struct
 import types
 import typing
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-Restored = TypeVar("Restored")
 _LENGTH = struct.Struct("<Q")
 _ARRAY, _BYTES = "$array", "$bytes"
 
@@ -73,7 +70,7 @@ def decode(data: bytes) -> Any:
         raise ValueError(str(error)) from None
 
 
-def restore(kind: type[Restored], value: Any) -> Restored:
+def restore[Restored](kind: type[Restored], value: Any) -> Restored:
     """Turn decoded data into the annotated type `kind`. Raise ValueError if it does not have that shape."""
     try:
         return _restorer(kind)(value)  # type: ignore[arg-type]
@@ -94,7 +91,7 @@ def _either(choices: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
     def choose(value: Any) -> Any:
         try:
             return choices[0](value)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return (_either(choices[1:]) if len(choices) > 2 else choices[1])(value)
 
     return choose

@@ -1,7 +1,5 @@
 """What the exporters of single files share."""
 
-from __future__ import annotations
-
 import functools
 import shutil
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Launch files: TOML that says what to run, on what device and with which generators. The forms save them."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shlex

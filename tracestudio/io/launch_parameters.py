@@ -1,7 +1,5 @@
 """`${...}` in a launch file: arithmetic on its `[parameters]`, so that one number sets a size everywhere."""
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

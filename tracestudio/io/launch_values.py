@@ -1,7 +1,5 @@
 """The values in a launch file: kernel arguments, buffers and variables, as TOML and as the short text of `--arg`."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re
@@ -183,7 +181,7 @@ def parse_value(given: Any, folder: Path = Path(), depth: int = 0) -> Value:
     if "bytes" in keys:
         try:
             return Bytes(bytes.fromhex(check_keys(given, ("bytes",), "a value in bytes")["bytes"]))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise Error("bytes must be text with two hexadecimal digits for each byte") from None
     if "value" in keys and keys <= {"type", "value"}:
         table = check_keys(given, ("type", "value"), "a scalar")

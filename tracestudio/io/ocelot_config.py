@@ -1,7 +1,5 @@
 """What a configure.ocelot, and the environment variables of Ocelot's MacSim writer, mean here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Parse configure.ocelot: JSON with bare words, `#` comments, `True` and `False`, and trailing commas."""
 
-from __future__ import annotations
-
 import functools
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A trace in the JSON format of Perfetto and chrome://tracing. One nanosecond stands for one warp instruction."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Iterator

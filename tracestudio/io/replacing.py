@@ -1,7 +1,5 @@
 """Write a file so that an earlier one of its name survives any failure."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets
@@ -21,7 +19,7 @@ def _nameless(folder: Path) -> int | None:
     """A file that even kill -9 does not leave behind, where the system has such files."""
     try:
         return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         return None
 
 

@@ -1,7 +1,5 @@
 """Turn columns of integers into lines of text, many times faster than Python formats them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Read the text files that people write."""
 
-from __future__ import annotations
-
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -25,7 +23,7 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
         content = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SourceError(f"this is not valid TOML: {error}", str(path)) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise SourceError("this TOML is nested too deeply, or has too long a number", str(path)) from None
     version = content.pop("format", newest_format)
     if str(version) not in map(str, range(1, newest_format + 1)):

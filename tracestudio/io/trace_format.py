@@ -1,7 +1,5 @@
 """The layout of a .tstrace file. `docs/trace-files.md` describes it."""
 
-from __future__ import annotations
-
 import struct
 from dataclasses import dataclass
 from enum import IntEnum

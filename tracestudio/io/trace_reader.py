@@ -1,13 +1,11 @@
 """Open a .tstrace file. Only its index is read at once; everything else is read, and checked, on first use."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +24,6 @@ from tracestudio.trace.results import Result
 from tracestudio.trace.store import ChunkStore, Shelf, Shelved
 from tracestudio.trace.validation import require
 
-AnyLaunch = TypeVar("AnyLaunch", bound=Launch)
-AnyRecording = TypeVar("AnyRecording", bound=Recording)
 Rows = list[tuple[int, ...]]  # of `PART`
 _Values = tuple[list[str], list[str], list[str], list[Any]]  # the columns of `Printed` that printf leaves empty
 
@@ -162,7 +158,7 @@ class _File:
         with _reading(self.path):
             return self.document(rows[0], dict[str, NDArray[Any]])
 
-    def launch(self, kind: type[AnyLaunch], rows: Rows) -> AnyLaunch:
+    def launch[AnyLaunch: Launch](self, kind: type[AnyLaunch], rows: Rows) -> AnyLaunch:
         parts: dict[int, Rows] = {}
         for row in rows:
             parts.setdefault(row[0], []).append(row)
@@ -198,7 +194,7 @@ def _count_threads(chunks: Sequence[Chunk]) -> int:
     return sum(int(np.bitwise_count(each.runs["mask"]) @ each.runs["length"].astype(np.int64)) for each in chunks)
 
 
-class _Launches(Sequence[AnyLaunch], Generic[AnyLaunch]):
+class _Launches[AnyLaunch: Launch](Sequence[AnyLaunch]):
     def __init__(self, file: _File, kind: type[AnyLaunch]) -> None:
         self._file, self._kind, count = file, kind, int((file.index["kind"] == Kind.BEGIN).sum())
         self._rows = file.index[np.argsort(file.index["launch"], kind="stable")]
@@ -223,7 +219,9 @@ class _Launches(Sequence[AnyLaunch], Generic[AnyLaunch]):
         return self._read[index]
 
 
-def read_trace(path: Path, recording: type[AnyRecording], launch: type[Launch]) -> AnyRecording:
+def read_trace[AnyRecording: Recording](
+    path: Path, recording: type[AnyRecording], launch: type[Launch]
+) -> AnyRecording:
     """The trace and its launches have the given classes."""
     with _reading(path):
         file = _File(path)

@@ -1,7 +1,5 @@
 """Write a .tstrace file: a finished recording at once, or launches as they run."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import itertools

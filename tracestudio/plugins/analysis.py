@@ -1,7 +1,5 @@
 """Feed launches to a set of generators, and store their results."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import traceback

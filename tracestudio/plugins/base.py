@@ -1,7 +1,5 @@
 """The things that a plugin can contribute."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path

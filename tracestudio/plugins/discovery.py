@@ -4,8 +4,6 @@ The folder has a subfolder for each install. It holds `package/` and `libraries/
 or a `link` with the path of a .py file that is being edited.
 """
 
-from __future__ import annotations
-
 import contextlib
 import importlib.metadata
 import re

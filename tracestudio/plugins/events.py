@@ -1,7 +1,5 @@
 """A base class for generators that want one call for each warp instruction."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections import defaultdict
 from typing import Any

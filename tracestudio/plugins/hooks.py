@@ -1,7 +1,5 @@
 """The pluggy hooks. A plugin is a module in the entry-point group `tracestudio` that implements some of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import pluggy

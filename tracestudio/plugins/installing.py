@@ -4,8 +4,6 @@
 plans, with every package that is here held at its version, and then installs just that plan.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Install, list, remove, enable and create plugins: what `tracestudio plugins` and the studio's dialog do."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import string

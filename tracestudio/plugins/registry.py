@@ -1,7 +1,5 @@
 """Load the plugins, and list what they contribute. Each file of `builtin/` is a plugin like any other."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import importlib
@@ -13,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import pluggy
 
@@ -23,7 +21,6 @@ from tracestudio.plugins import builtin, discovery, hooks
 from tracestudio.plugins.base import Exporter, Generator, View
 from tracestudio.trace.device import Device
 
-Named = TypeVar("Named")
 _KINDS: dict[str, type] = {"generator": Generator, "exporter": Exporter, "device": Device, "view": View}
 _LOADERS = re.compile(r"importlib|pluggy|plugins.(registry|discovery)\.py")
 
@@ -158,7 +155,7 @@ def why_absent(name: str) -> str:
     return ""
 
 
-def choose(known: Mapping[str, Named], name: str, what: str) -> Named:
+def choose[Named](known: Mapping[str, Named], name: str, what: str) -> Named:
     found = known.get(name) or known.get(name.strip().lower())
     if found is None:
         reason = why_absent(name) or f"the known ones are {', '.join(sorted(known)) or 'none'}"

@@ -1,7 +1,5 @@
 """Literals and constant expressions, by the rules of the PTX manual's chapter on constants."""
 
-from __future__ import annotations
-
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -93,7 +91,7 @@ def _binary(left: Operand, sign: str, right: Operand) -> Operand:
     unsigned = a.unsigned if sign in ("<<", ">>") else a.unsigned or b.unsigned
     try:
         result = _BINARY[sign][1](_number(a.value, unsigned).value, _number(b.value, unsigned).value)
-    except (ZeroDivisionError, TypeError):
+    except ZeroDivisionError, TypeError:
         raise ValueError(f"cannot compute {a.value} {sign} {b.value}") from None
     return Immediate(int(result)) if isinstance(result, bool) else _number(result, unsigned or sign in ("&", "|", "^"))
 

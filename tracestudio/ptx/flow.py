@@ -1,7 +1,5 @@
 """Analyses of a control-flow graph, given as each node's successors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 Graph = Sequence[Sequence[int]]

@@ -1,7 +1,5 @@
 """Cut a module's bodies, initialisers and sections out, so that only what is needed gets parsed."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

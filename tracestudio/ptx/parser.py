@@ -1,7 +1,5 @@
 """PTX text to a `Module`."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator

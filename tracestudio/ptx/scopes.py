@@ -1,7 +1,5 @@
 """Resolve a body's names: flatten its nested scopes, tell registers from symbols, attach source locations."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any

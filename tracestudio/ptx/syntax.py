@@ -1,7 +1,5 @@
 """Run the lark grammar, building model objects as it reduces. Names are not resolved yet."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -1,7 +1,5 @@
 """PTX's scalar types."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """A stretch of a launch's trace, as arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The static side of a launch: its instructions, their registers and their source lines."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

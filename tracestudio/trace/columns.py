@@ -1,7 +1,5 @@
 """The columns of a trace, and the address space that they refer to. `docs/architecture.md` explains both."""
 
-from __future__ import annotations
-
 from enum import IntEnum, IntFlag
 
 import numpy as np

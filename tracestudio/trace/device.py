@@ -1,7 +1,5 @@
 """A GPU's parameters. The defaults are an H100's; `resources/devices/` holds the presets."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tracestudio.options import option

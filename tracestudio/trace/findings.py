@@ -1,7 +1,5 @@
 """Faults and warnings about a kernel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 Dim3 = tuple[int, int, int]

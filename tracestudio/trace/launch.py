@@ -1,7 +1,5 @@
 """One kernel launch as it was recorded, and a whole trace of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Symbols as their source spells them."""
 
-from __future__ import annotations
-
 import contextlib
 
 import pycxxfilt

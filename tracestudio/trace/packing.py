@@ -1,7 +1,5 @@
 """A chunk as compressed bytes: its counts, what `prediction` leaves of its rows, and its values, under zstd."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 import threading

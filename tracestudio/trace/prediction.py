@@ -4,8 +4,6 @@ A row is predicted from the last one of the same instruction, and in regular cod
 byte that says which of its 32-bit words were missed, and each miss as one word of the stream.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a generator returns: plain data, which the window, the terminal and JSON all render."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Thin a launch's trace out to every n-th block."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

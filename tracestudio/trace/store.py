@@ -1,7 +1,5 @@
 """Keeps a launch's chunks: as they are while memory allows, then compressed, then on disk."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import os
@@ -24,7 +22,7 @@ MEMORY_BUDGET = 320 << 20  # for all stores together; half of it may hold chunks
 DISK_RESERVE = 256 << 20  # recording stops while this much is still free
 _DISK_CHECK_INTERVAL = 16 << 20
 _SPILL_FILE_BYTES = 1 << 30
-_WORKERS = max(1, min(4, (os.cpu_count() or 1) - 1))
+_WORKERS = max(1, min(4, (os.process_cpu_count() or 1) - 1))
 _QUEUED_CHUNKS = 4
 _WORTH_A_THREAD = 1 << 16
 

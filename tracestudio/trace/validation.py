@@ -3,8 +3,6 @@
 Every function raises ValueError with the cause.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Numbers, counts and sizes as people read them, in the window and in the terminal."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

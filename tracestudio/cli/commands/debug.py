@@ -1,7 +1,5 @@
 """Debug kernels at a prompt that follows cuda-gdb, forwards and backwards."""
 
-from __future__ import annotations
-
 import argparse
 import signal
 import sys

@@ -1,7 +1,5 @@
 """List the devices, show one, or save an edited one."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 

@@ -1,7 +1,5 @@
 """Compare a trace with a baseline: metrics, source lines and the first event that differs."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from collections.abc import Iterator

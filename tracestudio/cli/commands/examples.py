@@ -1,7 +1,5 @@
 """List the bundled examples, or copy one for editing."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Write a trace in another format, or one of its views as a picture."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Stand in for nvcc in a Makefile, so that what it builds runs here. Old sources build unedited."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

@@ -1,7 +1,5 @@
 """List, install, remove, enable, disable and create plugins."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path

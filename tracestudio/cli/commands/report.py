@@ -1,7 +1,5 @@
 """Show a trace's metrics, tables and findings."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import json

@@ -1,7 +1,5 @@
 """Run a kernel, a launch file, an example or a whole program."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import re

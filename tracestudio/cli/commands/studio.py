@@ -1,7 +1,5 @@
 """Open the window."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

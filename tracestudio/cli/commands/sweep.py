@@ -1,7 +1,5 @@
 """Run a launch file or a program over a grid of devices, sizes and options, into one CSV file."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A program's device memory, and the memory that its host code and its kernels share."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 import os
@@ -12,7 +10,7 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestudio.cuda.runtime.remote import CLibrary, RemoteThread
+from tracestudio.cuda.runtime.remote import CLibrary, RemoteThread, memory_file
 from tracestudio.cuda.runtime.status import Failure, Status, require
 from tracestudio.engine.isa.special_registers import GRID_WORKSPACE
 from tracestudio.engine.memory import Allocation, DeviceMemory, align, host_address
@@ -162,7 +160,7 @@ class AddressSpace(DeviceMemory):
     def _map(self, thread: RemoteThread, size: int) -> _Slab:
         address, self._next_shared = self._next_shared, align(self._next_shared + size + 1, _DEVICE_GAP)
         try:
-            with os.fdopen(os.memfd_create("tracestudio"), "r+b") as file:
+            with memory_file() as file:
                 file.truncate(size)
                 mapping = mmap.mmap(file.fileno(), size)
                 with self.libc.borrowed(thread, f"/proc/{os.getpid()}/fd/{file.fileno()}".encode()) as path:

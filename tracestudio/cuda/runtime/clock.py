@@ -1,7 +1,5 @@
 """How far each piece of work moves the clock that events read. These are estimates, and the same in every run."""
 
-from __future__ import annotations
-
 from tracestudio.trace.device import Device
 from tracestudio.trace.launch import Launch
 

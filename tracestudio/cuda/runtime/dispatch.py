@@ -7,20 +7,17 @@
 A call returns None for success, or the value that the program gets. It raises `Failure` for any other status.
 """
 
-from __future__ import annotations
-
+import annotationlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tracestudio.cuda.runtime.process import Thread, Work
 
-Int: TypeAlias = int
+type Int = int
 Extent = tuple[int, int, int]
 Pitched = tuple[int, int, int, int]  # address, pitch, width, height
-Handler = TypeVar("Handler", bound=Callable[..., int | None])
-Preparer = TypeVar("Preparer", bound=Callable[..., "Work"])
 Reader = Callable[[Sequence[int]], Any]
 
 _REGISTERS, _STACK = 4, 10  # where they begin in a request
@@ -46,7 +43,8 @@ CALLS: dict[str, Call] = {}
 
 
 def _parameter_types(function: Callable[..., Any]) -> list[str]:
-    return [kind for name, kind in function.__annotations__.items() if name not in ("thread", "return")]
+    written = annotationlib.get_annotations(function, format=annotationlib.Format.STRING)
+    return [kind for name, kind in written.items() if name not in ("thread", "return")]
 
 
 def _readers(types: Sequence[str]) -> list[Reader]:
@@ -61,7 +59,7 @@ def _readers(types: Sequence[str]) -> list[Reader]:
     return readers
 
 
-def call(*names: str, always: bool = False) -> Callable[[Handler], Handler]:
+def call[Handler: Callable[..., int | None]](*names: str, always: bool = False) -> Callable[[Handler], Handler]:
     """Trailing parameters that the function has no use for may be left out."""
 
     def declare(handler: Handler) -> Handler:
@@ -71,7 +69,7 @@ def call(*names: str, always: bool = False) -> Callable[[Handler], Handler]:
     return declare
 
 
-def queued(name: str, *, waits: bool = True) -> Callable[[Preparer], Preparer]:
+def queued[Preparer: Callable[..., Work]](name: str, *, waits: bool = True) -> Callable[[Preparer], Preparer]:
     """Declare NAME, and NAMEAsync with its further stream, from a function that checks and returns the work."""
 
     def declare(prepare: Preparer) -> Preparer:

@@ -1,7 +1,5 @@
 """The stand-in libcudart files, made from forwarder.ll, and the messages that they exchange with the server."""
 
-from __future__ import annotations
-
 import functools
 import struct
 from pathlib import Path

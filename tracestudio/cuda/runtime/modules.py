@@ -1,7 +1,5 @@
 """What a program registers before main: its fatbins, kernels and variables. They are loaded on first use."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path

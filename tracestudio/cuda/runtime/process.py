@@ -1,11 +1,9 @@
 """The runtime's state for one process of the program, and for each of its threads."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from tracestudio.cuda.runtime.address_space import AddressSpace, Kind
 from tracestudio.cuda.runtime.modules import Binary, Function, Symbol, read_module
@@ -20,7 +18,6 @@ from tracestudio.trace.findings import Dim3, Finding
 from tracestudio.trace.launch import Launch
 
 Work = Callable[["Thread"], None]  # one step of a stream
-Object = TypeVar("Object")
 DEFAULT_SHARED_BYTES = 48 << 10  # a block gets more only through cudaFuncSetAttribute
 _DEFAULT_STREAMS = (0, 1, 2)  # null, cudaStreamLegacy and cudaStreamPerThread
 _FIRST_HANDLE = 0x100
@@ -117,12 +114,14 @@ class Process:
         graph.nodes[handle] = node
         return handle
 
-    def find(self, handle: int, kind: type[Object], status: Status = Status.INVALID_RESOURCE_HANDLE) -> Object:
+    def find[Object](self, handle: int, kind: type[Object], status: Status = Status.INVALID_RESOURCE_HANDLE) -> Object:
         if type(found := self.objects.get(handle)) is not kind:
             raise Failure(status)
         return found
 
-    def remove(self, handle: int, kind: type[Object], status: Status = Status.INVALID_RESOURCE_HANDLE) -> Object:
+    def remove[Object](
+        self, handle: int, kind: type[Object], status: Status = Status.INVALID_RESOURCE_HANDLE
+    ) -> Object:
         require(handle not in _DEFAULT_STREAMS, status)
         self.find(handle, kind, status)
         return self.objects.pop(handle)

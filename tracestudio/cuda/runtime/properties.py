@@ -1,7 +1,5 @@
 """A device as cudaGetDeviceProperties and cudaDeviceGetAttribute describe it."""
 
-from __future__ import annotations
-
 import functools
 import struct
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One thread of the program, as it waits in a runtime call: its memory can be reached, and it calls what we ask."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import errno
@@ -9,7 +7,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from tracestudio.cuda.runtime.forwarder import REPLY, REQUEST
 from tracestudio.cuda.runtime.status import Failure, Status
@@ -19,11 +17,19 @@ Piece = tuple[int, int]  # an address and a size
 libc = ctypes.CDLL(None, use_errno=True)
 _MAX_PIECES, _MAX_BYTES = 1024, 1 << 30  # of one system call
 _PAGE = 4096
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 _WORD = (1 << 64) - 1
 
 
 class ProgramEnded(Exception):
     """The program's process ended in the middle of a call."""
+
+
+def memory_file() -> BinaryIO:
+    """Python's portable builds, such as conda's, lack `os.memfd_create`."""
+    if (descriptor := libc.memfd_create(b"tracestudio", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(descriptor, "r+b")
 
 
 def _system_call(name: str) -> Any:
@@ -97,7 +103,7 @@ class RemoteThread:
     def receive(self) -> tuple[int, ...]:
         try:
             return REQUEST.unpack(self.connection.recv(REQUEST.size))
-        except (ConnectionError, struct.error):
+        except ConnectionError, struct.error:
             raise ProgramEnded from None
 
     def reply(self, function: int, *words: int) -> None:

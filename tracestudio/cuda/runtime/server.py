@@ -1,7 +1,5 @@
 """Start a program against the stand-in libcudart, and answer its calls until it ends."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import fcntl
@@ -22,7 +20,7 @@ from typing import IO
 from tracestudio.cuda.runtime import calls, forwarder  # noqa: F401 - importing `calls` declares them
 from tracestudio.cuda.runtime.dispatch import CALLS
 from tracestudio.cuda.runtime.process import Process, Session, Thread
-from tracestudio.cuda.runtime.remote import ProgramEnded, libc
+from tracestudio.cuda.runtime.remote import ProgramEnded, libc, memory_file
 from tracestudio.cuda.runtime.status import Failure, Status
 from tracestudio.errors import Error
 
@@ -91,7 +89,7 @@ class Server:
         # A preloaded library satisfies the need for its soname, whatever RPATH or a wrapper's LD_LIBRARY_PATH says.
         preloads = []
         for version in (*sorted(forwarder.SONAMES, reverse=True), None):
-            file = ending.enter_context(os.fdopen(os.memfd_create("tracestudio"), "wb"))
+            file = ending.enter_context(memory_file())
             file.write(forwarder.library(version))
             file.flush()
             preloads.append(f"/proc/{os.getpid()}/fd/{file.fileno()}")

@@ -1,7 +1,5 @@
 """Link one x86-64 object file into an ELF shared library, so that running a program needs no linker."""
 
-from __future__ import annotations
-
 import io
 import struct
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The values of cudaError_t that the stand-in returns."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 

@@ -1,7 +1,5 @@
 """Copy and fill boxes of bytes: rows of some width, in slices, on the host or on the device."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import NamedTuple
 

@@ -1,9 +1,7 @@
 """The console's commands, in cuda-gdb's words. Each takes the console and the rest of its line."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracestudio.debugger.datatypes import DebugError
 
@@ -11,7 +9,6 @@ if TYPE_CHECKING:
     from tracestudio.debugger.console import Console
 
 Action = Callable[["Console", str], None]
-SomeAction = TypeVar("SomeAction", bound=Action)
 
 
 class Command(NamedTuple):
@@ -28,7 +25,7 @@ class Command(NamedTuple):
 COMMANDS: dict[str, Command] = {}
 
 
-def command(name: str, *aliases: str, repeats: bool = False) -> Callable[[SomeAction], SomeAction]:
+def command[SomeAction: Action](name: str, *aliases: str, repeats: bool = False) -> Callable[[SomeAction], SomeAction]:
     """The action's docstring is its help: the arguments, two colons, and what it does."""
 
     def register(action: SomeAction) -> SomeAction:
@@ -48,4 +45,4 @@ def whole_number(text: str, default: int | None = None) -> int:
 
 def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)

@@ -1,7 +1,5 @@
 """Commands that set and change breakpoints, tracepoints and watchpoints."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import PurePath

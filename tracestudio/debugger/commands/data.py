@@ -1,7 +1,5 @@
 """Commands that show and change variables, registers and memory."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """`cuda ...` and `info cuda ...`: show the running threads, and choose the one in focus."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

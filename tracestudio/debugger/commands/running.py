@@ -1,7 +1,5 @@
 """Commands that move the target, and those about the console itself."""
 
-from __future__ import annotations
-
 import functools
 import shlex
 from dataclasses import replace

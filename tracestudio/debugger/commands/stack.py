@@ -1,7 +1,5 @@
 """Commands about frames and source lines."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING

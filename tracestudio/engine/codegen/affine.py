@@ -3,8 +3,6 @@
 Addresses mostly have this shape, and keeping it turns their arithmetic and their bounds checks into scalar code.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

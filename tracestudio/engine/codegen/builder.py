@@ -1,7 +1,5 @@
 """Writes one LLVM function as text, which is several times faster than building llvmlite objects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -5,8 +5,6 @@ its end. Whatever is rare goes back to the scheduler: a divergent branch from th
 assumption from the last checkpoint, since which nothing has had an effect.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager

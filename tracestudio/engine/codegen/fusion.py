@@ -1,7 +1,5 @@
 """Join fused blocks into one function, which can be entered at any of them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from tracestudio.engine.codegen.builder import Builder

@@ -1,7 +1,5 @@
 """The first tier: one native handler for each instruction form, which reads its operands' places from a table."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Operations across the lanes of a warp."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from tracestudio.engine.codegen import affine

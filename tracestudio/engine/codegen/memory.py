@@ -1,7 +1,5 @@
 """Loads, stores and atomics for definitions. Every access is checked, by the native routines or inline."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

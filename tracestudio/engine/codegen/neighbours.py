@@ -4,8 +4,6 @@ Unrolled loops and the fields of a struct make them. The pass checks them all at
 fails, each load goes its usual way.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 

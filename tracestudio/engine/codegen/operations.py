@@ -1,7 +1,5 @@
 """Emit one operation: fetch its operands, apply its definition, write its results. Both tiers share this."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any
 

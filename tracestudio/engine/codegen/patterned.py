@@ -1,7 +1,5 @@
 """Fused code's memory accesses. An address with a known pattern takes one scalar check and a few vector moves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING

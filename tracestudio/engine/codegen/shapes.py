@@ -4,8 +4,6 @@ The shapes come from running the definitions themselves, with the IR thrown away
 among the lanes of one path, as long as paths split and meet only as the post-dominators say.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -4,8 +4,6 @@ A value is held as one scalar while all lanes agree, or differ by known constant
 Definitions never see the difference. No operation yields poison, whatever inactive lanes hold.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from contextvars import ContextVar

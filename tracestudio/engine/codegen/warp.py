@@ -1,7 +1,5 @@
 """What a definition can ask of the warp that executes it. Both tiers provide it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """D = A * B + C, with the arithmetic of the H100's tensor cores."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 The unit itself flushes subnormals. ptxas scales around it where an instruction does not say .ftz.
 """
 
-from __future__ import annotations
-
 import math
 
 from tracestudio.engine.codegen.lanes import look_up

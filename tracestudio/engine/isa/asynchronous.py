@@ -1,7 +1,5 @@
 """Asynchronous copies. Each is complete as soon as it is issued, which is one of the timings that the manual allows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Logic, shifts and bit fields."""
 
-from __future__ import annotations
-
 import operator
 
 from tracestudio.engine.codegen.value import Value, constant, intrinsic, minimum, pack, select

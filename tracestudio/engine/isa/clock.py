@@ -1,7 +1,5 @@
 """Emulated time: a cycle for each warp instruction of the launch, plus what sleeps and timed spins skip."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.lanes import reduce
 from tracestudio.engine.codegen.value import Value, constant, minimum, pack, select, split
 from tracestudio.engine.codegen.warp import Warp

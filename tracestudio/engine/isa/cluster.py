@@ -1,7 +1,5 @@
 """Thread block clusters: addresses in other blocks' shared memory, and the cluster's barrier."""
 
-from __future__ import annotations
-
 from tracestudio.engine import layout
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.lanes import lowest_lane

@@ -1,7 +1,5 @@
 """Instructions that the lanes of a warp execute together."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.codegen.lanes import (

@@ -1,7 +1,5 @@
 """Comparison and selection."""
 
-from __future__ import annotations
-
 import operator
 
 from tracestudio.engine.codegen.value import Value, constant, pack, select

@@ -1,7 +1,5 @@
 """Conversions between types."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.value import Value, cast, intrinsic, maximum, minimum, pack, select
 from tracestudio.engine.definition import instruction, require
 from tracestudio.engine.isa import formats

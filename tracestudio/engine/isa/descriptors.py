@@ -1,7 +1,5 @@
 """Read a texture's or a surface's descriptor, which `engine/textures.py` wrote."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Single and double precision arithmetic."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import reduce

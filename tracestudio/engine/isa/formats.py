@@ -1,7 +1,5 @@
 """Floating-point formats shorter than f32. They are held as their bits, and computed with as f32 or f64."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A layout lists, for each element of a lane's fragment, that element's (row, colu
 transposed throughout, so that both factors have k as their column.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

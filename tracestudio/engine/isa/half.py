@@ -1,7 +1,5 @@
 """f16 and bf16 arithmetic, scalar and packed."""
 
-from __future__ import annotations
-
 import operator
 
 from tracestudio.engine.codegen.value import Value, select

@@ -1,7 +1,5 @@
 """Integer arithmetic, and carry chains."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.lanes import lanes_of
 from tracestudio.engine.codegen.value import Value, cast, constant, intrinsic, maximum, minimum, select, split
 from tracestudio.engine.codegen.warp import Warp

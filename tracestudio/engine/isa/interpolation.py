@@ -5,8 +5,6 @@ Each row of `interpolation.json` covers a stretch of inputs, and holds the integ
 stretch. envytools' model of the Tesla GPUs gave the formula and the squarer's truncation.
 """
 
-from __future__ import annotations
-
 import functools
 import json
 import math

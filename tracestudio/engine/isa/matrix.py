@@ -1,7 +1,5 @@
 """Warp-level matrix products: mma, and wmma with its loads and stores."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.codegen.lanes import per_lane

@@ -1,7 +1,5 @@
 """Move 8 by 8 matrices of 16-bit elements between shared memory and a warp's registers."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.lanes import per_lane, permute, spill
 from tracestudio.engine.codegen.memory import Address, Memory, interleave, read_interleaved
 from tracestudio.engine.codegen.value import Value, constant

@@ -1,7 +1,5 @@
 """Barriers that live in shared memory."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Operand, Value, constant, select
 from tracestudio.engine.codegen.warp import Warp

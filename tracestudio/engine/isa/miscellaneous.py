@@ -1,7 +1,5 @@
 """Traps, sleeps, and instructions that only steer the hardware."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.value import Value
 from tracestudio.engine.codegen.warp import Warp
 from tracestudio.engine.definition import instruction

@@ -1,7 +1,5 @@
 """Moves, loads, stores, address conversions and the stack."""
 
-from __future__ import annotations
-
 from tracestudio.engine.codegen.memory import Address, Memory
 from tracestudio.engine.codegen.value import Value, constant, pack, split
 from tracestudio.engine.codegen.warp import Warp

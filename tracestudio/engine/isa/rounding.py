@@ -3,8 +3,6 @@
 A directed result is the nearest one, moved by one step if the exact result lies on the wrong side of it.
 """
 
-from __future__ import annotations
-
 import math
 
 from tracestudio.engine.codegen.value import Operand, Value, constant, intrinsic, maximum, minimum, select

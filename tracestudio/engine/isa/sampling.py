@@ -1,7 +1,5 @@
 """The texture unit: coordinates to texels, and their filtering, with the H100's fixed-point arithmetic."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

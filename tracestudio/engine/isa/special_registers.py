@@ -1,7 +1,5 @@
 """Special registers: the thread's place in the launch, and the time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Keep long definitions short in generated code: loops, and functions that all uses share."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import itertools
@@ -14,7 +12,6 @@ from tracestudio.engine.codegen.lanes import spill
 from tracestudio.engine.codegen.memory import Memory
 from tracestudio.engine.codegen.value import Value, constant, scalar_type, vector_of
 from tracestudio.engine.codegen.warp import Traits, Variable, Warp
-from tracestudio.engine.definition import Meaning
 from tracestudio.engine.layout import Status
 from tracestudio.ptx.types import U32, U64, Type
 from tracestudio.trace.columns import LANES
@@ -102,7 +99,7 @@ def _take(model: Any, pointer: str) -> Any:
     return _replace_values(model, lambda value: read_row(current().at(pointer, next(offsets)), value.type, 0))
 
 
-def subroutine(function: Meaning) -> Meaning:
+def subroutine[Meaning: Callable[..., Any]](function: Meaning) -> Meaning:
     """Emit a function's code once for all its uses with equal types and modifiers, which compiles far sooner.
 
     It takes `memory` and other keywords, and all its Values arrive as vectors.

@@ -1,7 +1,5 @@
 """Surface loads, stores, reductions and queries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Texture fetches and queries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, reduce
 

@@ -3,8 +3,6 @@
 The H100 builds the scalar ones from other instructions, and departs from the manual's pseudocode. These follow the GPU.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Checked memory accesses. Lane `i` accesses `base + offsets[i]`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import (

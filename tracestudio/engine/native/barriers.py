@@ -1,7 +1,5 @@
 """Block barriers, and the exits that can open them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import BARRIERS, BarrierMode, PathState, Place

@@ -4,8 +4,6 @@ Each function has registers of its own; a call that can recurse saves the caller
 A frame starts with the return pc, the caller's frame and the caller's stack top.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import HOST_FUNCTION, OPERAND, Control, Fault, Place, Status

@@ -3,8 +3,6 @@
 It runs in a process of its own, where Numba's optimiser can be off; the loader optimises the result once.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -4,8 +4,6 @@ An entry is a path if no entry above it shares a lane with it. Otherwise it is a
 entries above it meet. The top entry runs.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import MAX_PATHS, NO_JOIN, PATH, Control, PathState, Status

@@ -1,9 +1,7 @@
 """Numba intrinsics for raw memory, bit counts and calls by address. All integers are signed and 64 bits wide."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,16 +12,15 @@ from numba.extending import intrinsic
 from tracestudio.engine import layout
 from tracestudio.trace import columns
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _WORD = ir.IntType(64)
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def native(function: Function) -> Function:
+def native[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 

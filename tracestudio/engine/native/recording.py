@@ -1,7 +1,5 @@
 """Append accesses, their lane offsets and their values to the chunk that is being recorded."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import (

@@ -4,8 +4,6 @@ One cluster (a block, for most kernels) runs to its end before the next begins. 
 warps spin, which is how blocks that wait for each other make progress.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import BARRIER, BARRIERS, BLOCK, CLUSTER, WARP, Status

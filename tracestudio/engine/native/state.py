@@ -1,7 +1,5 @@
 """Small accessors that the native routines share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import MAX_FAULTS, Place

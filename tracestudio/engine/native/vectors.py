@@ -3,8 +3,6 @@
 `+`, `-`, `*` and `&` take two vectors, or a vector and a word. Comparisons give a mask.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any

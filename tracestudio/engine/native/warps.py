@@ -1,7 +1,5 @@
 """Run one warp until it ends, blocks or spins."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tracestudio.engine.layout import (

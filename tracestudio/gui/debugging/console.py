@@ -1,7 +1,5 @@
 """The same commands as `tracestudio debug`, with history and completion."""
 
-from __future__ import annotations
-
 import os
 
 from PySide6.QtCore import QEvent, QObject, Qt

@@ -1,7 +1,5 @@
 """Joins a debugging session to the studio: commands run in the background, and stops move the shared selection."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterator

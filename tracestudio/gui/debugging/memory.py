@@ -1,7 +1,5 @@
 """Memory from an address on, as the thread in focus sees it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

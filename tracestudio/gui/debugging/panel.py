@@ -1,7 +1,5 @@
 """The debugger's dock: toolbar, focus, lanes, stack, values and console."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

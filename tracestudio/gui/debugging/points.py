@@ -1,7 +1,5 @@
 """The list of breakpoints, and the dialog for one's condition and logged expressions."""
 
-from __future__ import annotations
-
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 

@@ -1,7 +1,5 @@
 """The Values view: what threads traced and printed, as a table and a plot."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

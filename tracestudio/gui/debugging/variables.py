@@ -1,7 +1,5 @@
 """Trees of values: the frame's variables, its registers and the user's watched expressions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Run generators on the trace that is open."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

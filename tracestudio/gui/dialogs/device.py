@@ -1,7 +1,5 @@
 """Edit a device's fields, and keep devices under names of one's own."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

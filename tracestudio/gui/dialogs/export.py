@@ -1,7 +1,5 @@
 """Export the trace, with its size estimated first, or a view as a picture."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from pathlib import Path

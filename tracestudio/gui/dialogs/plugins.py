@@ -1,7 +1,5 @@
 """Install, switch and remove plugins, and see why one does not load."""
 
-from __future__ import annotations
-
 import functools
 
 from PySide6.QtWidgets import QFrame, QWidget

@@ -1,7 +1,5 @@
 """Input fields that check themselves as the user types, and say beside them what is wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any

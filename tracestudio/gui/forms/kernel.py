@@ -1,7 +1,5 @@
 """The sections of the launch form that are about kernels: their shapes, arguments, buffers and variables."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import math

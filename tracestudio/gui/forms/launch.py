@@ -1,7 +1,5 @@
 """The launch form: all that a launch file says."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget

@@ -1,7 +1,5 @@
 """What the compiler's debug information says of structs: their fields, and first values for them."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 

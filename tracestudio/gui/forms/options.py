@@ -1,7 +1,5 @@
 """Forms made from declared options, and the list of generators with theirs."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect

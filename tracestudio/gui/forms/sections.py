@@ -1,7 +1,5 @@
 """The launch form's sections for the source, a whole program, the device and the generators."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable
 from pathlib import Path

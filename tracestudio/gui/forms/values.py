@@ -1,7 +1,5 @@
 """The editor of one value: a kernel's argument, a struct's field, a variable or a named buffer."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import re

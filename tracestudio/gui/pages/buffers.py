@@ -1,7 +1,5 @@
 """The buffers and variables as a run left them: as a table, a plot or an image."""
 
-from __future__ import annotations
-
 import functools
 import math
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Faults, warnings and advice of all the launches. A click shows a finding's line."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from tracestudio.api.runs import Trace

@@ -1,7 +1,5 @@
 """What the kernels or the program printed. A click on a kernel's line selects the thread that printed it."""
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A launch at a glance: its headline metrics, what to fix first, and the trace's other launches."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the pages share: they are filled only while in sight, and are made of cards."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal, SignalInstance

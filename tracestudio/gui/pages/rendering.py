@@ -1,7 +1,5 @@
 """Turn any generator's `Result` into widgets."""
 
-from __future__ import annotations
-
 import functools
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Each generator's result in full."""
 
-from __future__ import annotations
-
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QListWidget, QWidget
 

@@ -1,7 +1,5 @@
 """The first page: examples and recent files."""
 
-from __future__ import annotations
-
 import functools
 
 from PySide6.QtGui import QIcon, QShowEvent

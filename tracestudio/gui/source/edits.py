@@ -1,7 +1,5 @@
 """Follow a source's lines through the edits that were made since it was compiled."""
 
-from __future__ import annotations
-
 import difflib
 import functools
 import os

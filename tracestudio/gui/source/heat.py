@@ -1,7 +1,5 @@
 """Sum the generators' numbers for each instruction by line."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import Any

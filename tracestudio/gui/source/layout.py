@@ -1,7 +1,5 @@
 """Lay a control-flow graph out in layers, so that control runs downwards and only loops lead back up."""
 
-from __future__ import annotations
-
 import itertools
 import statistics
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Pick the lines of a module's PTX that belong to one kernel."""
 
-from __future__ import annotations
-
 import re
 
 from tracestudio.trace.code import Code

@@ -1,7 +1,5 @@
 """A code editor with a margin for breakpoints, line numbers and heat columns."""
 
-from __future__ import annotations
-
 import functools
 import heapq
 from collections.abc import Iterator, Sequence

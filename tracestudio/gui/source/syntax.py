@@ -1,7 +1,5 @@
 """Syntax colours. Text is cut into tokens in the background, and only the lines in sight are coloured."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePath
 

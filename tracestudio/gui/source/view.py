@@ -1,7 +1,5 @@
 """The source and its PTX side by side, linked through the selected instruction."""
 
-from __future__ import annotations
-
 from pathlib import Path, PurePath
 
 import numpy as np

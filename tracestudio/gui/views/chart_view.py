@@ -1,7 +1,5 @@
 """What the Timeline, Divergence and Memory views share: a bar of controls, empty states and saving a picture."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from functools import partial

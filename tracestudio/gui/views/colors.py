@@ -1,7 +1,5 @@
 """From numbers to colours, with the legends that say so."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

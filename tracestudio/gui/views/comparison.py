@@ -1,7 +1,5 @@
 """The Compare view: the selected launch against the baseline's."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt

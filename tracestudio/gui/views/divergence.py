@@ -1,7 +1,5 @@
 """The Divergence view: a heatmap of all warps, and under it the lanes of one."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from PySide6.QtCore import QEvent

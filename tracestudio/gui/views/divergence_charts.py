@@ -1,7 +1,5 @@
 """Heatmaps of active lanes: warps by step, line or instruction; the grid of blocks; the lanes of one warp."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Iterator

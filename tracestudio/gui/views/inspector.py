@@ -1,7 +1,5 @@
 """Everything about the selection."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

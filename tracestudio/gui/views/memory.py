@@ -1,7 +1,5 @@
 """The Memory view: accesses over time, on a buffer or in a table, and under them the selected one lane by lane."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Memory accesses by address and time, and on one buffer as a matrix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -31,7 +29,7 @@ def item_bytes(band: Band) -> int:
     """A shared variable and the like count as words, which is what banks hold."""
     try:
         return max(np.dtype(band.dtype or "u4").itemsize, 1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return 4
 
 
@@ -110,7 +108,7 @@ class AddressChart(Chart):
                 legend.append(Swatch("Several kinds", several))
             if (most := total.max(initial=0)) >= 2:
                 legend.append(
-                    Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(most))
+                    Ramp("Lanes a cell", colors.mixed(base, rgb(palette.muted), shares), "1", short_number(float(most)))
                 )
             note = "" if self.bands else "This launch made no memory accesses"
             sketch = Sketch(view, legend, note, raster.rough, hit=partial(self._hit, raster, view))

@@ -1,7 +1,5 @@
 """One request, lane by lane: into sectors and cache lines, or into the banks of shared memory."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt

@@ -1,7 +1,5 @@
 """A table of any number of accesses. It holds only the rows on the screen."""
 
-from __future__ import annotations
-
 from PySide6.QtCore import QEvent, QObject, QPoint, QSignalBlocker, Qt
 from PySide6.QtGui import QColor, QKeyEvent
 from PySide6.QtWidgets import QApplication, QMenu, QScrollBar, QTableWidget, QTableWidgetItem, QWidget

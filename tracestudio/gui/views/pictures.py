@@ -1,7 +1,5 @@
 """A view as a PNG or SVG file, with or without a display."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import dataclass

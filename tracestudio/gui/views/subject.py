@@ -1,7 +1,5 @@
 """The selected launch and event, read in the background once for all views."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The timeline's two axes: steps of instruction order, and the timing model's estimated cycles."""
 
-from __future__ import annotations
-
 import functools
 from collections import OrderedDict
 from dataclasses import dataclass, fields

@@ -1,7 +1,5 @@
 """The Timeline view: the trace's launches and copies, and under them the selected launch on the device's SMs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

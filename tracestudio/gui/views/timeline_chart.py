@@ -1,7 +1,5 @@
 """SMs over time. Zooming in opens them into blocks, then warps, then instructions."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The counter tracks above the timeline."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

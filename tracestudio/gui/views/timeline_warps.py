@@ -1,7 +1,5 @@
 """The timeline from close by: what each warp issues, and what it waits for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

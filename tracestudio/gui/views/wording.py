@@ -1,7 +1,5 @@
 """How tips, labels and the inspector name things."""
 
-from __future__ import annotations
-
 from pathlib import PureWindowsPath
 
 from tracestudio.gui.views.drawing.chart import count

@@ -1,7 +1,5 @@
 """Turn the addresses in MacSim's records into a chunk's accesses and offsets."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

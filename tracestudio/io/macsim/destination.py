@@ -1,7 +1,5 @@
 """The folder that an export goes to: what may be replaced in it, and how an export appears there only when whole."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -48,7 +46,7 @@ def _remove_abandoned(folder: Path) -> None:
             os.kill(int(each.name.removeprefix(_UNFINISHED)), 0)
         except ProcessLookupError:
             shutil.rmtree(each, ignore_errors=True)
-        except (ValueError, OverflowError, PermissionError):
+        except ValueError, OverflowError, PermissionError:
             continue
 
 

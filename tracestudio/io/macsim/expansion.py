@@ -4,8 +4,6 @@ MacSim decodes a pc once, so each form of an instruction has its own: the plain 
 memory access adds 1 + its space, and a barrier that stops the whole block adds 7.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Export a recording for MacSim."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """The records and opcodes of the two formats, as MacSim's readers define them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 

@@ -1,7 +1,5 @@
 """Import a MacSim trace. Its warps are put in one valid order: block by block, and from barrier to barrier."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Rebuild a kernel's static code from one record of each pc."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Read MacSim's text files: kernel_config.txt, and each kernel's list of warps."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The two lists that steer Ocelot's MacSim writer: kernels' resources, and the launches to trace."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 MacSim times all arithmetic alike, so the choice shows only in its statistics by opcode.
 """
 
-from __future__ import annotations
-
 from tracestudio.io.macsim.formats import PTX, Format
 from tracestudio.trace.code import StaticInstruction
 

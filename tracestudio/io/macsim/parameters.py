@@ -1,7 +1,5 @@
 """A params.in that gives MacSim the shape of a device, and lets it simulate a trace to its end."""
 
-from __future__ import annotations
-
 from tracestudio.io.macsim.formats import LINE_BYTES, Format
 from tracestudio.trace.columns import LANES
 from tracestudio.trace.device import Device

@@ -1,7 +1,5 @@
 """Read a kernel's warp files, a batch of whole blocks at a time."""
 
-from __future__ import annotations
-
 import itertools
 import zlib
 from collections.abc import Iterator

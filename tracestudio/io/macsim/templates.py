@@ -1,7 +1,5 @@
 """What is the same each time that an instruction runs, as ready records."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Write one launch as MacSim's files: one for each warp, and the two lists of them."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +18,7 @@ from tracestudio.io.macsim.templates import Templates
 from tracestudio.trace.chunk import Chunk
 from tracestudio.trace.launch import Launch
 
-WORKERS = min(8, os.cpu_count() or 1)
+WORKERS = min(8, os.process_cpu_count() or 1)
 _BUFFER_RECORDS = 1 << 15  # fewer would stay in a nearer cache, but compress worse
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 

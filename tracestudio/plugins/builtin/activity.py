@@ -1,7 +1,5 @@
 """How often each instruction ran, with how many lanes, and where warps diverged."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,12 +90,12 @@ class Activity(Generator):
                     percent(np.where(is_branch, lanes, active).sum(), LANES * total), "Lanes whose guard held", "%"
                 ),
                 "full_warp_percent": Metric(percent(full.sum(), total), "Instructions with all 32 lanes", "%"),
-                "branches": Metric(branches, "Branches"),
-                "divergent_branches": Metric(divergent, "Divergent branches"),
+                "branches": Metric(int(branches), "Branches"),
+                "divergent_branches": Metric(int(divergent), "Divergent branches"),
                 "divergent_branch_percent": Metric(percent(divergent, branches), "Branches that diverge", "%"),
                 "max_stack_depth": Metric(self.deepest, "Deepest divergence stack"),
                 "mean_stack_depth": Metric(ratio(self.depth_sum, total), "Mean divergence stack"),
-                "simd_slices": Metric(slices.sum(), f"Busy slices of {self.options.simd_width} lanes"),
+                "simd_slices": Metric(int(slices.sum()), f"Busy slices of {self.options.simd_width} lanes"),
                 "simd_issue_cycles": Metric(-(-slices.sum() // self.options.issue_count), "Cycles to issue them"),
             },
             tables=[

@@ -1,7 +1,5 @@
 """A few findings in plain words, the costliest first."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator

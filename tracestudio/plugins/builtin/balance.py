@@ -1,7 +1,5 @@
 """How evenly work is spread over threads and blocks, and how much parallelism that leaves."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Hit rates and DRAM traffic in caches of the user's choosing."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -72,7 +70,7 @@ class Cache(Generator):
             metrics=traffic.metrics()
             | {
                 "l1_sectors": Metric(sectors, "Sectors asked of L1"),
-                "l2_sectors": Metric(traffic["l2_sectors"].sum(), "Sectors asked of L2", estimate=True),
+                "l2_sectors": Metric(int(traffic["l2_sectors"].sum()), "Sectors asked of L2", estimate=True),
                 "access_cycles": Metric(cycles, "Access time, one sector after another", "cycles", True),
                 "l1_bytes": Metric(self.caches.l1_bytes, "L1 size", "bytes"),
                 "l2_bytes": Metric(self.caches.l2_bytes, "L2 size", "bytes"),

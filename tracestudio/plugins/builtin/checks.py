@@ -1,7 +1,5 @@
 """The generator that finds races, misused barriers and uninitialised reads."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tracestudio.errors import Error

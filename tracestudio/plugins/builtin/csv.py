@@ -1,7 +1,5 @@
 """The exporter for spreadsheets and data frames."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The device presets."""
 
-from __future__ import annotations
-
 from tracestudio.io.device_file import read_device
 from tracestudio.paths import RESOURCES
 from tracestudio.plugins import hookimpl

@@ -1,7 +1,5 @@
 """The control-flow graph with its counts and hot paths, as tables and for Graphviz."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """How much global memory a launch touches, and how soon it comes back to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Requests, sectors and bank conflicts, counted as Nsight Compute counts them."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Which kinds of instruction a launch executed."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Occupancy by itself, without the rest of the timing model."""
 
-from __future__ import annotations
-
 from tracestudio.plugins import Generator, Result, hookimpl
 from tracestudio.plugins.models.occupancy import OccupancyOptions, occupancy
 

@@ -1,7 +1,5 @@
 """The exporter for Perfetto."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

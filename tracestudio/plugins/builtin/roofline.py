@@ -1,7 +1,5 @@
 """Floating-point work against bytes moved, under the device's ceilings."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,7 +47,7 @@ class Roofline(Generator):
                     "Of them in double precision",
                 ),
                 "requested_bytes": Metric((sites["bytes"] * off_chip).sum(), "Bytes that lanes asked for", "bytes"),
-                "sector_bytes": Metric(moved.sum(), "Bytes in the sectors that hold them", "bytes"),
+                "sector_bytes": Metric(int(moved.sum()), "Bytes in the sectors that hold them", "bytes"),
                 "arithmetic_intensity": Metric(intensity, "Arithmetic intensity", "FLOPs a byte"),
                 "roofline_gflops": Metric(reachable, f"Ceiling without caches, set by {limit}", "GFLOP/s"),
             },

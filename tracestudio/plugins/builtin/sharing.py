@@ -1,7 +1,5 @@
 """Which loads read what another thread or another block stored."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How long launches take on this computer."""
 
-from __future__ import annotations
-
 import time
 
 from tracestudio.plugins import Generator, Metric, Result, Table, hookimpl

@@ -1,7 +1,5 @@
 """An estimate of a launch's cycles, which also gives the timeline its time axis."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

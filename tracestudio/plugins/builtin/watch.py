@@ -1,7 +1,5 @@
 """Who touches chosen ranges of memory."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import repeat
@@ -155,7 +153,7 @@ class Watch(Generator):
     def end_launch(self) -> Result:
         counts = dict(zip(("loads", "stores", "atomics"), self.counts.T, strict=True))
         return Result(
-            metrics={"watched_accesses": Metric(self.counts.sum(), "Lanes' accesses to watched ranges")},
+            metrics={"watched_accesses": Metric(int(self.counts.sum()), "Lanes' accesses to watched ranges")},
             tables=[
                 Table("Watched ranges", {"range": [each.text for each in self.ranges]} | counts),
                 Table(

@@ -1,7 +1,5 @@
 """One launch under the checks: the arrays that the walk needs, grown as it asks."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the walk finds: the first case of each problem between two instructions, and how many there are."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Any
 

@@ -6,8 +6,6 @@ takes a time later than all earlier fences, an atomic leaves that time at its ad
 all that was published until then. This can miss a race, but it never invents one.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ An address is traced back through 64-bit registers to the parameters and variabl
 from anywhere else, such as memory or a call, may lead to any buffer.
 """
 
-from __future__ import annotations
-
 import bisect
 import functools
 import re

@@ -1,7 +1,5 @@
 """What each instruction of a kernel means for the order of memory accesses."""
 
-from __future__ import annotations
-
 import functools
 import re
 from dataclasses import dataclass

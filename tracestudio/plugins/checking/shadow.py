@@ -4,8 +4,6 @@ A cell is as wide as the kernel's narrowest store, so a store never covers part 
 which a page of cells takes from the pool when it first needs it.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

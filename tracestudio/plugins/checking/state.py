@@ -1,7 +1,5 @@
 """All that the compiled walk keeps between chunks, and the slots of the blocks that are under way."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Walk through a chunk in order, keep the clocks and the shadow memory, and note what is wrong."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Any
 

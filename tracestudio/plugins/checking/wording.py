@@ -1,7 +1,5 @@
 """Turn the walk's notes into findings, one for each problem and pair of source lines."""
 
-from __future__ import annotations
-
 import dataclasses
 from pathlib import PurePath
 from typing import Any

@@ -3,8 +3,6 @@
 Accesses arrive in the trace's order, and block `b` uses the L1 of SM `b % sm_count`.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What kind of work a static instruction is."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """What a PTX instruction costs once ptxas has turned it into machine instructions."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections import defaultdict

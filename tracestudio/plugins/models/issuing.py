@@ -4,8 +4,6 @@ Each register holds the cycle at which it is ready and, in its low bits, the ins
 finds both how long a warp waits and what for.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

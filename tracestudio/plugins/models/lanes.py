@@ -1,7 +1,5 @@
 """Accesses lane by lane, and state for each address that a launch touches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How many warps an SM holds at a time, and what limits them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ one, each block is slowed only by the load on its own SM; the real one stretches
 event on one SM changes nothing on the others.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

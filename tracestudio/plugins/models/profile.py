@@ -1,7 +1,5 @@
 """A block's profile: what it asks of the GPU in each stretch of the time that it would take by itself."""
 
-from __future__ import annotations
-
 # Cycles of one SM's resources,
 ISSUE, FP32, INTEGER, FP64, SPECIAL, TENSOR, BARRIER, L1, PORT = range(9)
 SM_RESOURCES = 9

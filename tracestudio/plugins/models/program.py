@@ -1,7 +1,5 @@
 """A kernel as the timing model executes it: each run's instructions in the order that ptxas would give them."""
 
-from __future__ import annotations
-
 import functools
 import heapq
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """How many registers a kernel's threads need: from ptxas where it is installed and accepts the PTX, else estimated."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re
@@ -38,7 +36,7 @@ def _ask_ptxas(ptxas: str, ptx: str, kernel: str, architecture: str) -> int | No
         command = [ptxas, "--verbose", f"--gpu-name={architecture}", f"--entry={kernel}", "kernel.ptx"]
         try:
             done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_PTXAS_SECONDS, check=True)
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             return None
     used = re.search(rb"Used (\d+) registers", done.stdout + done.stderr)
     return int(used[1]) if used else None

@@ -1,7 +1,5 @@
 """The cycles of one block's single instructions, worked out when they are asked for."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 These loops are compiled at a user's very first run, so they keep to scalars and indexing, which Numba compiles fastest.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The first half of the timing model: how each block would run if its warps waited only for their own results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

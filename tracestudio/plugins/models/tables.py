@@ -1,7 +1,5 @@
 """Small helpers for turning counts into results."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rasters of memory accesses. Their channels are the lanes that load, that store and that make atomics."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

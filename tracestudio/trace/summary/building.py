@@ -1,7 +1,5 @@
 """Build a launch's summary in two passes over its chunks: one finds the extents, and one paints."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor

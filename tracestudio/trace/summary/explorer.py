@@ -1,7 +1,5 @@
 """One launch, ready for a view's questions. Any of them may decode chunks, so ask off the window's thread."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Iterator, Sequence
@@ -274,7 +272,7 @@ def explore(launch: Launch, progress: Progress = silent) -> Explorer:
 def _open(launch: Launch, progress: Progress) -> Explorer:
     try:
         return Explorer(launch, launch.summary)
-    except (ValueError, LookupError, AttributeError, TypeError):
+    except ValueError, LookupError, AttributeError, TypeError:
         building.summarise(launch, progress)
         return Explorer(launch, launch.summary)
 

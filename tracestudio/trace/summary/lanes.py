@@ -1,7 +1,5 @@
 """Rasters of active lanes. Their channels are warp instructions, thread instructions and the most idle lanes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A launch's accesses as numbered rows, filtered, and read a page at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -72,7 +70,7 @@ class Listing:
             chunk = self.explorer.chunk(index)
             accesses, positions = chunk.accesses[chosen], access_positions(chunk)[chosen].tolist()
             warps, instructions = chunk.runs["warp"][accesses["run"]].tolist(), accesses["instruction"].tolist()
-            rows += map(Row, positions, warps, instructions, read_requests(chunk, chosen))
+            rows += map(Row, positions, warps, instructions, read_requests(chunk, chosen), strict=True)
         return rows
 
     def row_at(self, position: int) -> int:

@@ -4,8 +4,6 @@ An instruction takes one *step*. The engine runs one warp after another, so a tr
 about what overlaps.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What happens within a range of the timeline."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Grids of counts over a plane, and how a view gets one for its window."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

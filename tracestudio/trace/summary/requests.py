@@ -1,7 +1,5 @@
 """Which sectors or banks the lanes of one request meet in, lane by lane."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

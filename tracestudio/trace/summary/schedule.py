@@ -1,7 +1,5 @@
 """When and where each block runs."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """CUDA arrays, which here are dense rows in device memory, and the copies that name them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

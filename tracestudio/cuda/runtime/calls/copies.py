@@ -1,7 +1,5 @@
 """cudaMemcpy and cudaMemset in their kinds."""
 
-from __future__ import annotations
-
 from tracestudio.cuda.runtime import transfers
 from tracestudio.cuda.runtime.calls.devices import require_device
 from tracestudio.cuda.runtime.dispatch import Extent, Int, Pitched, queued

@@ -1,7 +1,5 @@
 """The one device: its properties, limits and preferences."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from tracestudio.cuda.runtime.dispatch import Int, call

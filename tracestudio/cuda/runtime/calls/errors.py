@@ -1,7 +1,5 @@
 """Each thread's last error, and the errors' names."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 

@@ -1,7 +1,5 @@
 """Graphs, captured from streams or built node by node. Their nodes run one at a time, in an order of their edges."""
 
-from __future__ import annotations
-
 import graphlib
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A kernel's attributes and its occupancy."""
 
-from __future__ import annotations
-
 import math
 
 from tracestudio.cuda.runtime.dispatch import Int, call

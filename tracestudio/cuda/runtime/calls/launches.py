@@ -1,7 +1,5 @@
 """Kernel launches."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Allocating, registering and asking about memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from tracestudio.cuda.runtime.address_space import Kind, Registration

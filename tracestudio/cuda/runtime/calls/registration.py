@@ -1,7 +1,5 @@
 """The calls that nvcc adds to a program, to announce its device code."""
 
-from __future__ import annotations
-
 from tracestudio.cuda.runtime.dispatch import call
 from tracestudio.cuda.runtime.modules import Binary, Symbol
 from tracestudio.cuda.runtime.process import Thread

@@ -1,7 +1,5 @@
 """Streams, events and host callbacks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tracestudio.cuda.runtime import clock

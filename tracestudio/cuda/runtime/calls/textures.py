@@ -1,7 +1,5 @@
 """Texture and surface objects, and the references of CUDA 11."""
 
-from __future__ import annotations
-
 import struct
 from dataclasses import dataclass
 

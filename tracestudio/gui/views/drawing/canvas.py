@@ -1,7 +1,5 @@
 """The widget that shows a chart. A frame only moves the latest sketch; a worker thread makes the next."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """What a canvas needs to know of the thing it shows."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The ruler, the row labels and the legend around a sketch. The screen and exported pictures share them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

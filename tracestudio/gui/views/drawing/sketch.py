@@ -1,7 +1,5 @@
 """What a chart draws for one window: pictures, boxes and labels, in pixels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
