@@ -6,6 +6,7 @@ or a `link` with the path of a .py file that is being edited.
 
 import contextlib
 import importlib.metadata
+import importlib.util
 import re
 import site
 import sys
@@ -54,8 +55,9 @@ class Found:
             _added_paths.update(set(sys.path) - before)
         if not self.file:
             return importlib.metadata.EntryPoint(self.name, self.module, GROUP).load()
-        module = sys.modules[self.module] = ModuleType(self.module)
-        module.__file__ = str(self.file)
+        spec = importlib.util.spec_from_file_location(self.module, self.file)
+        assert spec
+        module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
         exec(compile(self.file.read_bytes(), self.file, "exec", dont_inherit=True), vars(module))
         return module
 

@@ -1,6 +1,6 @@
 """The same commands as `tracestudio debug`, with history and completion."""
 
-import os
+import itertools
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QTextCharFormat, QTextCursor
@@ -50,7 +50,8 @@ class ConsoleView(QWidget):
         if console and not self.controller.busy:
             partial, words = console.completions(line)
             if words:
-                self.entry.setText(line[: len(line) - len(partial)] + os.path.commonprefix(words))  # noqa: RUF071
+                shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*words, strict=False))
+                self.entry.setText(line.removesuffix(partial) + "".join(letters[0] for letters in shared))
             if len(words) > 1:
                 self.append("  ".join(words) + "\n")
 
