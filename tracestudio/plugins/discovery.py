@@ -5,6 +5,7 @@ or a `link` with the path of a .py file that is being edited.
 """
 
 import contextlib
+import importlib.machinery
 import importlib.metadata
 import importlib.util
 import re
@@ -55,7 +56,8 @@ class Found:
             _added_paths.update(set(sys.path) - before)
         if not self.file:
             return importlib.metadata.EntryPoint(self.name, self.module, GROUP).load()
-        spec = importlib.util.spec_from_file_location(self.module, self.file)
+        loader = importlib.machinery.SourceFileLoader(self.module, str(self.file))
+        spec = importlib.util.spec_from_loader(self.module, loader)
         assert spec
         module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
         exec(compile(self.file.read_bytes(), self.file, "exec", dont_inherit=True), vars(module))
