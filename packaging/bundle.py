@@ -38,11 +38,14 @@ def copy_python(prefix):
     unwanted = shutil.ignore_patterns(
         "site-packages", "test", "idlelib", "config-*", "_tkinter*", "__pycache__", "EXTERNALLY-MANAGED"
     )
-    shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unwanted)
+    original = Path(sysconfig.get_path("stdlib"))
+    shutil.copytree(original, library, ignore=unwanted)
     (prefix / "bin").mkdir()
     python = Path(shutil.copy(Path(sys.executable).resolve(), prefix / "bin" / "python3"))
     extensions = list(library.glob("lib-dynload/*.so"))
-    needed = subprocess.run(["ldd", python, *extensions], capture_output=True, text=True, check=True).stdout
+    # The originals may find their libraries by relative paths, where the copies would find the system's.
+    originals = [Path(sys.executable).resolve(), *(original / each.relative_to(library) for each in extensions)]
+    needed = subprocess.run(["ldd", *originals], capture_output=True, text=True, check=True).stdout
     paths = {path for name, path in re.findall(r"(\S+) => (/\S+)", needed) if not SYSTEM_LIBRARIES.match(name)}
     copies = [Path(shutil.copy(path, prefix / "lib")) for path in paths]
     for files, relative in (([python], "../lib"), (extensions, "../.."), (copies, ".")):

@@ -31,7 +31,7 @@ def _ptx_spans(line: str) -> list[Span]:
 
 
 def lex(text: str, file: str, progress: Progress) -> Lexed:
-    from pygments.lexers import get_lexer_by_name
+    from pygments.lexers import CudaLexer, PythonLexer
     from pygments.token import Comment, Keyword, Name, Number, String
 
     kinds = {
@@ -48,7 +48,7 @@ def lex(text: str, file: str, progress: Progress) -> Lexed:
     }
     lines: Lexed = [(line, []) for line in text.split("\n")]
     row = start = 0
-    lexer = get_lexer_by_name("python" if PurePath(file).suffix.lower() == ".py" else "cuda")
+    lexer = PythonLexer() if PurePath(file).suffix.lower() == ".py" else CudaLexer()
     for _, token, value in lexer.get_tokens_unprocessed(text + "\n"):
         kind = next((kinds[each] for each in reversed(token.split()) if each in kinds), "")
         for index, piece in enumerate(value.split("\n")):
