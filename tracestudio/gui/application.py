@@ -19,7 +19,8 @@ from tracestudio.gui.tasks import Task
 from tracestudio.gui.window import MainWindow
 
 # The window's thread asks for the interpreter's lock after many a Qt call, and waits this long each time.
-_SWITCH_SECONDS = 0.0002
+# The wait starts afresh whenever a worker drops the lock for an instant, so it must be shorter than a tiny launch.
+_SWITCH_SECONDS = 0.00003
 _YOUNG_OBJECTS, _MANY_OBJECTS = 5000, 1_500_000
 
 
