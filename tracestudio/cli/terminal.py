@@ -6,6 +6,8 @@ import sys
 import time
 from collections.abc import Sequence
 
+from tracestudio.strings import aligned
+
 _REDRAW_SECONDS = 0.1
 _SECONDS_BETWEEN_LOGGED_LINES = 10
 
@@ -16,8 +18,7 @@ def printable(text: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return printable("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))
+    return printable(aligned(rows))
 
 
 class ProgressLine:

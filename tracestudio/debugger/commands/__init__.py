@@ -41,8 +41,3 @@ def whole_number(text: str, default: int | None = None) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise DebugError(f'Expected a number, not "{text}".' if text else "Argument required (a number).")
     return int(text)
-
-
-def table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)

@@ -17,10 +17,11 @@ from tracestudio.debugger.breakpoints import (
     names_function,
     parse_spot,
 )
-from tracestudio.debugger.commands import command, table, whole_number
+from tracestudio.debugger.commands import command, whole_number
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.probes import check_expression
 from tracestudio.debugger.symbols import Symbols
+from tracestudio.strings import aligned
 from tracestudio.trace.columns import AccessKind
 
 if TYPE_CHECKING:
@@ -253,4 +254,4 @@ def list_points(console: Console, text: str) -> None:
         ]
         for each in _points(console, text)
     ]
-    console.say(table([["Num", "Type", "Enb", "Hits", "What"], *rows]) if rows else "No breakpoints or watchpoints.")
+    console.say(aligned([["Num", "Type", "Enb", "Hits", "What"], *rows]) if rows else "No breakpoints or watchpoints.")

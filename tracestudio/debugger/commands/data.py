@@ -7,7 +7,7 @@ import numpy as np
 
 from tracestudio.debugger import datatypes, expressions, formatting
 from tracestudio.debugger.breakpoints import instructions_at, parse_spot
-from tracestudio.debugger.commands import command, table, whole_number
+from tracestudio.debugger.commands import command, whole_number
 from tracestudio.debugger.datatypes import BY_SCALAR, WINDOWS, DebugError
 from tracestudio.debugger.driver import Thread
 from tracestudio.debugger.evaluation import Item
@@ -15,6 +15,7 @@ from tracestudio.debugger.inspection import Inspector
 from tracestudio.debugger.session import Session
 from tracestudio.ptx import flow
 from tracestudio.ptx.types import TYPES
+from tracestudio.strings import aligned
 
 if TYPE_CHECKING:
     from tracestudio.debugger.console import Console
@@ -81,7 +82,7 @@ def across_lanes(console: Console, text: str) -> None:
         thread = Thread(session.focus.warp, lane)
         index = formatting.coordinates(session.stopped.launch.locate(*thread)[1])
         rows.append([str(lane), index, expression_text(session.inspector(thread, 0), text, style[:1])])
-    console.say(table(rows))
+    console.say(aligned(rows))
 
 
 def expression_text(inspector: Inspector, text: str, style: str = "") -> str:
@@ -157,7 +158,9 @@ def registers(console: Console, text: str) -> None:
     names = [word.lstrip("$%") for word in text.split() if word != "system"] or ["pc", *register_names(inspector)]
     items = {name: inspector.register(name) for name in names}
     console.say(
-        table([[name, *(formatting.value_text(inspector, item, s) for s in ("x", ""))] for name, item in items.items()])
+        aligned(
+            [[name, *(formatting.value_text(inspector, item, s) for s in ("x", ""))] for name, item in items.items()]
+        )
     )
 
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tracestudio.cuda.demangle import short_name
 from tracestudio.debugger import formatting, frames
-from tracestudio.debugger.commands import command, table
+from tracestudio.debugger.commands import command
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.debugger.driver import Thread, linear, thread_at
 from tracestudio.debugger.formatting import coordinates
 from tracestudio.debugger.session import Session
 from tracestudio.engine.threads import WarpView, resident_warps
 from tracestudio.ptx import flow
+from tracestudio.strings import aligned
 from tracestudio.trace.columns import LANES
 from tracestudio.trace.launch import Launch
 
@@ -134,7 +135,7 @@ def _where(session: Session, pc: int) -> list[str]:
 
 
 def _print_table(console: Console, headings: str, rows: list[list[str]], what: str) -> None:
-    console.say(table([["", *headings.split("|")], *rows]) if rows else f"No CUDA {what} match.")
+    console.say(aligned([["", *headings.split("|")], *rows]) if rows else f"No CUDA {what} match.")
 
 
 def _blocks_elsewhere(console: Console) -> None:

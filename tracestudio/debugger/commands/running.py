@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from tracestudio.debugger import formatting
 from tracestudio.debugger.breakpoints import Breakpoint
-from tracestudio.debugger.commands import COMMANDS, command, table, whole_number
+from tracestudio.debugger.commands import COMMANDS, command, whole_number
 from tracestudio.debugger.commands.breaking import spot_of
 from tracestudio.debugger.datatypes import DebugError
 from tracestudio.io.text import read_text
+from tracestudio.strings import aligned
 from tracestudio.trace.wording import counted
 
 if TYPE_CHECKING:
@@ -232,4 +233,4 @@ def show_help(console: Console, text: str) -> None:
         rows.append(
             [f"{name} {arguments}", meaning + f" Also: {', '.join(each.aliases)}." * bool(each.aliases and text)]
         )
-    console.say(table(rows))
+    console.say(aligned(rows))

@@ -1,7 +1,5 @@
 """The same commands as `tracestudio debug`, with history and completion."""
 
-import itertools
-
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
@@ -9,6 +7,7 @@ from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 from tracestudio.gui import theme
 from tracestudio.gui.debugging.controller import Controller
 from tracestudio.gui.widgets import column
+from tracestudio.strings import alike_at_start
 
 _MOST_LINES = 5000
 
@@ -50,8 +49,7 @@ class ConsoleView(QWidget):
         if console and not self.controller.busy:
             partial, words = console.completions(line)
             if words:
-                shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*words, strict=False))
-                self.entry.setText(line.removesuffix(partial) + "".join(letters[0] for letters in shared))
+                self.entry.setText(line.removesuffix(partial) + words[0][: alike_at_start(*words)])
             if len(words) > 1:
                 self.append("  ".join(words) + "\n")
 

@@ -2,15 +2,11 @@
 
 import difflib
 import functools
-import itertools
-import operator
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-def _alike_at_start(one: list[str], other: list[str]) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, one, other, strict=False)))
+from tracestudio.strings import alike_at_start
 
 
 @functools.lru_cache(4)
@@ -18,8 +14,8 @@ def moved_lines(old: str, new: str) -> NDArray[np.int64]:
     """For each line of `old`, its number in `new`, or 0 if it is gone. Index 0 stands for no line."""
     before, after = ([line.strip() for line in text.split("\n")] for text in (old, new))
     # Matching is slow, and most of a file is not edited.
-    head = _alike_at_start(before, after)
-    tail = _alike_at_start(before[head:][::-1], after[head:][::-1])
+    head = alike_at_start(before, after)
+    tail = alike_at_start(before[head:][::-1], after[head:][::-1])
     moved = np.arange(len(before) + 1)
     moved[head + 1 :] = 0
     moved[len(moved) - tail :] = np.arange(len(after) - tail, len(after)) + 1
