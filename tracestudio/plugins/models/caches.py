@@ -26,7 +26,8 @@ _LOAD, _STORE, _ATOMIC = int(AccessKind.LOAD), int(AccessKind.STORE), int(Access
 _PAST_L1 = {"volatile", "relaxed", "acquire", "cg", "cv", "mmio"}
 _MOST_LINES, _BUCKETS = 256, 1024
 _SCRAMBLE = 0x9E3779B97F4A7C1
-_SHAPES = 4  # remembered for each instruction, one for each sector of a line that its requests may start in
+# Requests are remembered by instruction and by their place in a line, which moves from row to row of a padded grid.
+_SHAPES, _SHAPES_APART = 4096, 131
 _TAGS_PER_CYCLE = 3.6
 _ATOMIC_UNITS, _ATOMIC_UNIT_SHIFT = 4096, 9
 _FLOAT_REPEAT_COST = 2.5  # of a further floating-point atomic on the same address, against an integer one
@@ -40,11 +41,8 @@ OUTCOME = np.dtype(
 )
 _OUTCOME_FIELDS, _SECTORS = len(OUTCOME.names or ()), 1
 # A recent request, which a later one usually repeats at another address.
-_SHAPE = np.dtype(
-    [(name, "i8") for name in ("key", "mask", "count", "wavefronts", "repeats", "sectors", "partial")]
-    + [("past_l1", "?"), ("repeat_cost", "f4")],
-    align=True,
-)
+_SHAPE = np.dtype([(name, "i8") for name in ("key", "lanes", "count", "wavefronts", "repeats", "sectors", "partial")])
+_TRAITS = np.dtype([("past_l1", "?"), ("repeat_cost", "f4")], align=True)
 _SETUP = np.dtype(
     [(name, "i8") for name in ("line_shift", "sector_shift", "fetch_sectors", "hashed", "warps_per_block")]
     + [(name, "i8") for name in ("resident_warps", "longest_queue", "requests")]
@@ -156,6 +154,7 @@ def _simulate(
     l1: NDArray[np.int64],
     sms: int,
     l2: NDArray[np.int64],
+    traits: Any,
     shapes: Any,
     lines: NDArray[np.int64],
     queues: NDArray[np.int64],
@@ -170,21 +169,24 @@ def _simulate(
         access, outcome = accesses[row], outcomes[row]
         space, kind = access.space, access.kind
         cached = space != _SHARED and space != _CONST
-        site = uint64(access.instruction * _SHAPES + (access.base >> 5 & _SHAPES - 1) * cached)
-        shape = shapes[site]
         origin = (access.base >> 2 << 7 if space == _LOCAL else access.base) >> line_shift
         alignment = access.base & ((1 << line_shift) - 1 if cached else 3)
-        key = int64(access.pattern) << 16 | int64(space) << 12 | int64(kind) << 10 | alignment
-        if key != shape.key or access.mask != shape.mask:
+        site = uint64(int64(access.instruction) * _SHAPES_APART + alignment & _SHAPES - 1)
+        shape, trait = shapes[site], traits[access.instruction]
+        key = (
+            int64(access.pattern) << 32 | int64(access.size) << 16 | int64(space) << 12 | int64(kind) << 10 | alignment
+        )
+        lanes_key = int64(access.instruction) << 32 | int64(access.mask)
+        if key != shape.key or lanes_key != shape.lanes:
             lanes = gather(access, offsets, scratch)
-            shape.key, shape.mask = key, access.mask
+            shape.key, shape.lanes = key, lanes_key
             if cached:
                 plain = space != _LOCAL and access.size <= 32
                 pieces = lanes if plain else _split_into_pieces(access, lanes, scratch)
                 shape.count, shape.sectors = _find_lines(pieces, origin, setup, scratch, lines, site, seen), 0
                 for index in range(shape.count):
                     shape.sectors += _bits(lines[site, index] & 0xFF)
-                shape.repeats = int(_most_repeats(scratch, lanes) * shape.repeat_cost) if kind == _ATOMIC else 0
+                shape.repeats = int(_most_repeats(scratch, lanes) * trait.repeat_cost) if kind == _ATOMIC else 0
                 shape.partial = lanes * access.size < shape.sectors * sector_bytes
                 banks = _fullest_bank(scratch, lanes, access.size, loads) if plain and shape.count > 1 else shape.count
                 shape.wavefronts = max(banks, math.ceil(shape.count / _TAGS_PER_CYCLE))
@@ -201,7 +203,7 @@ def _simulate(
         outcome.sectors = shape.sectors
         for index in range(shape.count):
             line, wanted = origin + (lines[site, index] >> 8), lines[site, index] & 0xFF
-            if kind != _ATOMIC and not shape.past_l1:
+            if kind != _ATOMIC and not trait.past_l1:
                 chosen = _touch(l1, first_set, l1_sets, line, hashed)[0]
                 held = l1[chosen, 0]
                 l1[chosen, 0] = held | wanted
@@ -239,10 +241,10 @@ def _simulate(
 
 
 @functools.lru_cache(maxsize=64)
-def _static_traits(code: Code) -> tuple[list[bool], list[float]]:
+def _static_traits(code: Code) -> NDArray[np.void]:
     """Whether each instruction goes past L1, and what each further lane on one address costs if it is an atomic."""
     uniform: set[int] = set()
-    costs = []
+    traits = []
     for each in code.instructions:
         same = uniform.issuperset(each.reads) and not each.specials
         simple = each.opcode in ("mov", "cvta", "add") or "param" in each.modifiers
@@ -250,8 +252,8 @@ def _static_traits(code: Code) -> tuple[list[bool], list[float]]:
         floating = any("f" in name for name in each.types)
         # ptxas turns a warp's integer atomics on an address that it knows to be the same into one.
         combined = uniform.issuperset(read for read in each.reads if code.registers[read][1].endswith("64"))
-        costs.append(_FLOAT_REPEAT_COST if floating else float(not combined))
-    return [not _PAST_L1.isdisjoint(each.modifiers) for each in code.instructions], costs
+        traits.append((not _PAST_L1.isdisjoint(each.modifiers), _FLOAT_REPEAT_COST if floating else not combined))
+    return np.array(traits, _TRAITS)
 
 
 def _empty_cache(copies: int, size: int, ways: int, line_bytes: int) -> NDArray[np.int64]:
@@ -283,17 +285,16 @@ class Caches:
             "resident_warps": self._sms * blocks_per_sm * launch.warps_per_block,
         }
         self._setup = np.array([tuple(setup.get(name, 0) for name in _SETUP.names or ())], _SETUP)
-        self._shapes = np.zeros(len(code.instructions) * _SHAPES, _SHAPE)
-        self._shapes["past_l1"], self._shapes["repeat_cost"] = np.repeat(_static_traits(code), _SHAPES, axis=1)
-        self._lines = np.empty((len(self._shapes), _MOST_LINES + 8), np.int64)
+        self._traits, self._shapes = _static_traits(code), np.zeros(_SHAPES, _SHAPE)
+        self._lines: NDArray[np.int64] = previous._lines if previous else np.empty((_SHAPES, _MOST_LINES + 8), np.int64)
         self._queues, self._scratch = np.zeros(_ATOMIC_UNITS, np.int64), new_scratch()
 
     def serve(self, chunk: Chunk) -> NDArray[np.void]:
         """The `OUTCOME` of each of a chunk's accesses."""
         outcomes = np.zeros(len(chunk.accesses), OUTCOME)
-        self._shapes["mask"] = 0  # a pattern's number means nothing in another chunk
-        state = self._setup, self._l1, self._sms, self._l2, self._shapes, self._lines, self._queues, self._scratch
-        _simulate(chunk.accesses, chunk.runs, chunk.offsets, *state, outcomes)
+        self._shapes["lanes"] = 0  # a pattern's number means nothing in another chunk
+        state = self._setup, self._l1, self._sms, self._l2, self._traits, self._shapes, self._lines, self._queues
+        _simulate(chunk.accesses, chunk.runs, chunk.offsets, *state, self._scratch, outcomes)
         return outcomes
 
 
