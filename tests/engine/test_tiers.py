@@ -5,10 +5,14 @@ import os
 
 import numpy as np
 import pytest
+import snippets
 from cases import cases
 from random_kernels import TABLE, RandomKernel
 
 import tracestudio
+from tracestudio.engine import tiering
+from tracestudio.engine.codegen import fusion
+from tracestudio.engine.execution import Execution
 
 BLOCKS = [(64, 1), (16, 4), (8, 5), (40, 1), (17, 3), (1, 32)]
 
@@ -24,6 +28,8 @@ def test_random_kernels_agree_with_python(seed, tmp_path, monkeypatch):
     table = np.random.default_rng(seed).integers(0, 1 << 32, TABLE, np.uint32)
     device = tracestudio.Device(reconvergence=["ipdom", "ipdom", "frontier", "ipdom", "barrier"][seed % 5])
     expected, traces = kernel.expected(3, block, seed, table.tolist()), []
+    if seed % 4 == 3:
+        monkeypatch.setattr(fusion, "_LARGEST_PART", 200)
     for tier in ("handlers", "fused"):
         monkeypatch.setenv("TRACESTUDIO_TIER", tier)
         out = np.zeros_like(expected, np.uint32)
@@ -43,3 +49,19 @@ def test_fused_code_equals_the_h100_and_the_handlers(case, monkeypatch):
         monkeypatch.setenv("TRACESTUDIO_TIER", tier)
         traces.append(trace_bytes(dataclasses.replace(case, fresh=True).run()))
     assert traces[0] == traces[1]
+
+
+def test_a_large_kernel_goes_on_between_the_compilations_of_its_parts(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRACESTUDIO_TIER", raising=False)
+    monkeypatch.setattr(fusion, "_LARGEST_PART", 10)
+    events, advance = [], Execution.advance
+    monkeypatch.setattr(Execution, "advance", lambda self: events.append("run") or advance(self))
+    monkeypatch.setattr(
+        tiering, "fused_function", lambda *given: events.append("fuse") or fusion.fused_function(*given)
+    )
+    stages = "".join(f"@p bra over{i}; add.u32 r1, r1, thread; over{i}: add.u32 r2, r2, 1; " for i in range(8))
+    body = f"mov.u32 r1, 0; mov.u32 r2, 0; again: setp.ge.u32 p, r2, 8000; {stages} setp.lt.u32 q, r2, 2000000;"
+    results, _ = snippets.run(tmp_path, f"{body} @q bra again; st.global.u32 [out], r1;")
+    np.testing.assert_array_equal(results, 8000 * np.arange(32))
+    assert events.count("fuse") > 3
+    assert "fuse fuse fuse" not in " ".join(events)

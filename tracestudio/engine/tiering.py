@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from tracestudio import loader
 from tracestudio.engine.codegen import affine, shapes
 from tracestudio.engine.codegen.affine import Shape
 from tracestudio.engine.codegen.fused import Geometry
-from tracestudio.engine.codegen.fusion import fused_function
+from tracestudio.engine.codegen.fusion import fused_function, parts
 from tracestudio.engine.memory import host_address
 from tracestudio.engine.program import Program
 from tracestudio.engine.threads import WarpView, resident_warps
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tracestudio.engine.execution import Execution
 
 _BREAK_EVEN = 30_000  # executions in which fused code earns back the time to compile one instruction
+_USUAL_SIZE = 10  # lines of IR for an instruction. A matrix product has many more, and compiles that much longer
 _WARM = 300  # executions below which a block of a large kernel is left out
 _SMALL_KERNEL = 400  # instructions; such a kernel is fused whole, so that its cached code serves every input
 _WORTH_REPEATING = 5_000  # warp instructions after which a small kernel is fused if it is launched again
@@ -35,8 +36,8 @@ _REGULAR, _IRREGULAR = range(2)
 @dataclass
 class _Fused:
     wanted: frozenset[int] = frozenset()
-    compiled: tuple[frozenset[int], frozenset[int]] | None = None  # those blocks, and the pcs of their probes
-    address: int = 0
+    # By the blocks of a function, and the pcs of their probes.
+    addresses: dict[tuple[frozenset[int], frozenset[int]], int] = field(default_factory=dict)
 
 
 def _thread_shape(indices: NDArray[np.uint32], size: int) -> Shape | None:
@@ -57,6 +58,7 @@ class Tiering:
         self.forced = os.environ.get("TRACESTUDIO_TIER", "")
         self._starts = np.array([each.start for each in program.blocks])
         self._lengths = np.array([each.end - each.start for each in program.blocks])
+        self._costs = self._lengths.copy()  # of compiling, in usual instructions
         self._facts: dict[int, shapes.Facts] = {}
         self._fused: dict[tuple[int, bool, bool], _Fused] = {}
         self._installed: tuple[bool, bool] | None = None
@@ -82,6 +84,8 @@ class Tiering:
         if self._unreviewed >= _WORTH_REPEATING:
             self._unreviewed = 0
             for variant in (_REGULAR, _IRREGULAR):
+                if variant not in self._facts and self._hot_blocks(variant, execution):
+                    self._analyse(variant, mode, execution)  # which may raise the costs
                 if hot := self._hot_blocks(variant, execution):
                     self._fuse(variant, mode, hot, execution)
 
@@ -99,31 +103,42 @@ class Tiering:
         hot = np.full(len(expected), expected.any()) if small else expected >= _WARM
         saving = float(expected[hot] @ self._lengths[hot])
         relaunched = small and execution.position == 0 and saving >= 2 * _WORTH_REPEATING
-        pays = hot.any() and (relaunched or saving >= _BREAK_EVEN * self._lengths[hot | fused].sum())
+        pays = hot.any() and (relaunched or saving >= _BREAK_EVEN * self._costs[hot | fused].sum())
         return np.flatnonzero(hot).tolist() if pays else []
+
+    def _analyse(self, variant: int, mode: tuple[bool, bool], execution: Execution) -> None:
+        self._facts[variant] = facts = shapes.analyse(self.program, self.geometry, variant == _REGULAR, mode[1])
+        for index, size in facts.sizes.items():
+            self._costs[index] = max(self._costs[index], size // _USUAL_SIZE)
+        if variant == _REGULAR:
+            self._watch_speculation(execution)
 
     def _fuse(self, variant: int, mode: tuple[bool, bool], blocks: Iterable[int], execution: Execution) -> None:
         if variant not in self._facts:
-            self._facts[variant] = shapes.analyse(self.program, self.geometry, variant == _REGULAR, mode[1])
-            if variant == _REGULAR:
-                self._watch_speculation(execution)
+            self._analyse(variant, mode, execution)
         facts, fused = self._facts[variant], self._fused.setdefault((variant, *mode), _Fused())
         fused.wanted |= frozenset(blocks) & facts.shapes.keys()
         self._install(mode, execution)
 
     def _install(self, mode: tuple[bool, bool], execution: Execution) -> None:
+        """Compile one function at most, so that a large kernel can be cancelled between them."""
         self.steps["fused"] = 0
-        probed = frozenset(np.flatnonzero(self.steps["probe"]).tolist())
+        probes, may_compile, is_whole = np.flatnonzero(self.steps["probe"]).tolist(), True, True
         for variant, facts in self._facts.items():
             fused = self._fused.get((variant, *mode), _Fused())
-            chosen = fused.wanted
-            if chosen and (chosen, probed) != fused.compiled:
-                text = fused_function(self.program, self.geometry, facts, chosen, probed, *mode)
-                fused.compiled, fused.address = (chosen, probed), loader.load_ir(text, "fused", level=2)
-            self.steps["fused"][self._starts[sorted(chosen)], variant] = fused.address
+            for part in parts(self.program, facts, fused.wanted):
+                probed = frozenset(pc for pc in probes if self.program.steps[pc].block in part)
+                if (part, probed) not in fused.addresses:
+                    if not may_compile:
+                        is_whole = False
+                        continue
+                    text = fused_function(self.program, self.geometry, facts, part, probed, *mode)
+                    fused.addresses[part, probed] = loader.load_ir(text, "fused", level=2)
+                    may_compile = self.forced == "fused"
+                self.steps["fused"][self._starts[sorted(part)], variant] = fused.addresses[part, probed]
         if mode[1] and _REGULAR in self._facts:  # a debugger may have changed registers, or gone back in time
             self._verify_warps(execution)
-        self._installed = mode
+        self._installed = mode if is_whole else None
 
     def _watch_speculation(self, execution: Execution) -> None:
         """Handlers do not check that a widened value keeps its pattern, so the scheduler does it after them."""

@@ -1,6 +1,7 @@
-"""Join fused blocks into one function, which can be entered at any of them."""
+"""Join fused blocks into functions, which can be entered at any of them."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 from tracestudio.engine.codegen.builder import Builder
 from tracestudio.engine.codegen.fused import ALL_REGISTERS, FusedEmitter, Geometry
@@ -10,6 +11,27 @@ from tracestudio.engine.codegen.warp import PARAMETERS
 from tracestudio.engine.layout import CHUNK_INSTRUCTIONS, Control, Status
 from tracestudio.engine.program import Block, Program
 from tracestudio.ptx.types import S64, U32
+
+_LARGEST_PART = 8000  # lines of IR. LLVM takes more than linear time, and cannot be interrupted
+
+
+def parts(program: Program, facts: Facts, chosen: Collection[int]) -> Iterator[frozenset[int]]:
+    """Divide blocks among functions. Going from one to another costs time, so they end in as few loops as can be."""
+    loops = Counter(
+        inside for index in chosen for head in program.blocks[index].successors for inside in range(head + 1, index + 1)
+    )
+    part: list[int] = []
+    size = 0
+    for index in sorted(chosen):
+        part.append(index)
+        size += facts.sizes[index]
+        if size > _LARGEST_PART and len(part) > 1:
+            cut = min(reversed(range(len(part) // 2, len(part))), key=lambda place: loops[part[place]])
+            yield frozenset(part[:cut])
+            del part[:cut]
+            size = sum(facts.sizes[each] for each in part)
+    if part:
+        yield frozenset(part)
 
 
 def _emit_branch(emitter: FusedEmitter, block: Block, guard: Value | None) -> None:

@@ -23,6 +23,7 @@ class Facts:
 
     shapes: dict[int, dict[int, Shape]]  # of the reachable blocks; a register that is left out varies
     protected: list[int]
+    sizes: dict[int, int] = field(default_factory=dict)  # in lines of IR
     speculated: dict[int, dict[int, Shape]] = field(default_factory=dict)  # by pc; see `FusedEmitter`
 
 
@@ -65,6 +66,7 @@ class _Analysis:
         with Builder().active() as ir:
             emitter = FusedEmitter(ir, self.program, self.geometry, recording=False)
             guard = emitter.emit_block(block, shapes, 0)
+        self.facts.sizes[index] = len(ir.lines)
         for pc in range(block.start, block.end):
             self.facts.speculated.pop(pc, None)
         after = {**shapes, **{register: value.shape for register, value in emitter.values.items()}}
