@@ -106,6 +106,14 @@ def test_leaks_are_findings_of_checks(scenes, run):
     assert leaks("tidy") == []
 
 
+@pytest.mark.parametrize("scene", ["graph-frees", "host-frees", "none-frees", "graph-nodes"])
+def test_a_graph_allocates_anew_in_each_launch(scene, scenes, run):
+    outcome, printed = run(scenes, arguments=[scene], generators=["checks"])
+    assert printed.splitlines()[1:] == ["cudaSuccess", "first 4"]
+    found = [each.kind for result in outcome.trace.results.values() for each in result.findings]
+    assert found == ["leak"] * (scene == "none-frees")
+
+
 def test_arguments_folder_and_environment_reach_the_program(scenes, run, tmp_path):
     _, printed = run(scenes, arguments=["surroundings", "a $b"], folder=tmp_path, environment={"SHADE": "blue"})
     assert printed.splitlines()[1] == f"a $b blue {tmp_path.resolve()}"

@@ -66,6 +66,38 @@ int main(int, char **argv) {
         cudaEventElapsedTime(&idle, events[0], events[1]), cudaEventElapsedTime(&busy, events[1], events[2]);
         printf("%g %g\n", idle, busy);
     }
+    if (scene == "graph-frees" || scene == "host-frees" || scene == "none-frees") {
+        cudaStream_t stream;
+        cudaGraph_t graph;
+        cudaGraphExec_t executable;
+        int *passing;
+        cudaStreamCreate(&stream), cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        cudaMallocAsync(&passing, 128, stream);
+        cudaMemcpyAsync(passing, values, 128, cudaMemcpyDefault, stream);
+        increment<<<1, 32, 0, stream>>>(passing);
+        cudaMemcpyAsync(values, passing, 128, cudaMemcpyDefault, stream);
+        if (scene == "graph-frees") cudaFreeAsync(passing, stream);
+        cudaStreamEndCapture(stream, &graph);
+        cudaGraphInstantiateWithFlags(&executable, graph, scene == "none-frees" ? cudaGraphInstantiateFlagAutoFreeOnLaunch : 0);
+        for (int round = 0; round < 3; round++) {
+            cudaGraphLaunch(executable, stream);
+            if (scene == "host-frees") cudaFreeAsync(passing, stream);
+        }
+        puts(cudaGetErrorName(cudaGetLastError()));
+    }
+    if (scene == "graph-nodes") {
+        cudaGraph_t graph;
+        cudaGraphExec_t executable;
+        cudaGraphNode_t nodes[4];
+        cudaMemAllocNodeParams memory = {{cudaMemAllocationTypePinned, {}, {cudaMemLocationTypeDevice}}, nullptr, 0, 128};
+        cudaGraphCreate(&graph, 0), cudaGraphAddMemAllocNode(nodes, graph, nullptr, 0, &memory);
+        cudaMemsetParams fill = {memory.dptr, 0, 4, sizeof(int), 32, 1};
+        cudaGraphAddMemsetNode(nodes + 1, graph, nodes, 1, &fill);
+        cudaGraphAddMemcpyNode1D(nodes + 2, graph, nodes + 1, 1, values, memory.dptr, 128, cudaMemcpyDefault);
+        cudaGraphAddMemFreeNode(nodes + 3, graph, nodes + 2, 1, memory.dptr);
+        cudaGraphInstantiateWithFlags(&executable, graph, 0), cudaGraphLaunch(executable, 0);
+        puts(cudaGetErrorName(cudaGetLastError()));
+    }
     if (scene == "several") {
         Link *head = nullptr;
         for (int value = 1; value <= 3; value++) {

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -26,6 +27,7 @@ _MAP_FIXED_NOREPLACE = 0x100000
 
 class Kind(Enum):
     DEVICE = "device memory"
+    GRAPH = "graph memory"
     ARRAY = "array"
     MANAGED = "managed memory"
     PINNED = "pinned memory"
@@ -50,6 +52,8 @@ class Block:
     allocation: Allocation
     flags: int = 0
     slab: _Slab | None = None
+    allocator: Callable[[], object] | None = None  # a weak reference to the work of a graph's node
+    is_allocated: bool = True  # a graph's memory is not, before that work and after it is freed
 
 
 @dataclass(eq=False)

@@ -166,7 +166,7 @@ class Process:
         return text
 
     def report_leaks(self) -> None:
-        for block in self.memory.blocks.values():
+        for block in (each for each in self.memory.blocks.values() if each.is_allocated):
             leaked, space = block.allocation, "host" if block.kind is Kind.PINNED else "global"
             message = f"{leaked.name} ({leaked.size:,} bytes at {leaked.address:#x}) is never freed"
             self.session.leaked(Finding("leak", message, space, severity="warning"))

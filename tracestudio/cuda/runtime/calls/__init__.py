@@ -9,6 +9,7 @@ from tracestudio.cuda.runtime.calls import (  # noqa: F401
     kernels,
     launches,
     memory,
+    pools,
     registration,
     streams,
     textures,

@@ -4,12 +4,13 @@ import graphlib
 from dataclasses import dataclass
 
 from tracestudio.cuda.runtime import transfers
-from tracestudio.cuda.runtime.calls import arrays, copies, launches, streams
+from tracestudio.cuda.runtime.calls import arrays, copies, launches, pools, streams
 from tracestudio.cuda.runtime.dispatch import Int, call
 from tracestudio.cuda.runtime.process import Graph, Node, Stream, Thread, Work
 from tracestudio.cuda.runtime.status import Failure, Status, require
 
 _NOT_CAPTURING, _CAPTURING, _INVALIDATED = range(3)  # cudaStreamCaptureStatus
+_SIZE_OF_ALLOCATION, _ADDRESS_OF_ALLOCATION = 104, 112  # in cudaMemAllocNodeParams
 
 
 @dataclass(eq=False)
@@ -159,6 +160,18 @@ def add_host_function(thread: Thread, out: int, graph: int, after: int, count: i
 @call("cudaGraphAddChildGraphNode")
 def add_child(thread: Thread, out: int, graph: int, after: int, count: int, child: int) -> None:
     _add(thread, out, graph, after, count, _ordered(_graph(thread, child)))
+
+
+@call("cudaGraphAddMemAllocNode")
+def add_allocation(thread: Thread, out: int, graph: int, after: int, count: int, parameters: int) -> None:
+    address, work = pools.allocation_in_graph(thread, *thread.read(parameters + _SIZE_OF_ALLOCATION, "Q"))
+    _add(thread, out, graph, after, count, work)
+    thread.write(parameters + _ADDRESS_OF_ALLOCATION, "Q", address)
+
+
+@call("cudaGraphAddMemFreeNode")
+def add_freeing(thread: Thread, out: int, graph: int, after: int, count: int, address: int) -> None:
+    _add(thread, out, graph, after, count, pools.freeing_in_graph(thread, address))
 
 
 @call("cudaGraphAddDependencies")

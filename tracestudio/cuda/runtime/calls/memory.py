@@ -1,9 +1,6 @@
 """Allocating, registering and asking about memory."""
 
-from dataclasses import dataclass, field
-
 from tracestudio.cuda.runtime.address_space import Kind, Registration
-from tracestudio.cuda.runtime.calls.devices import require_device
 from tracestudio.cuda.runtime.dispatch import Extent, Int, call
 from tracestudio.cuda.runtime.process import Stream, Thread
 from tracestudio.cuda.runtime.properties import PITCH_ALIGNMENT
@@ -12,18 +9,6 @@ from tracestudio.engine.memory import align
 
 _UNREGISTERED, _HOST, _DEVICE, _MANAGED = range(4)  # cudaMemoryType
 _MAPPED = 2  # the flag of cudaHostAlloc and of cudaHostRegister
-_DEFAULT_POOL = 3
-_POOL_FLAGS, _POOL_THRESHOLD, _POOL_CURRENT, _POOL_HIGH = (1, 2, 3), 4, (5, 7), (6, 8)  # cudaMemPoolAttr
-
-
-@dataclass(eq=False)
-class Pool:
-    """It holds nothing back, so the memory that it reserves is the memory in use."""
-
-    sizes: dict[int, int] = field(default_factory=dict)  # by address
-    used: int = 0
-    high: int = 0
-    attributes: dict[int, int] = field(default_factory=lambda: dict.fromkeys(_POOL_FLAGS, 1) | {_POOL_THRESHOLD: 0})
 
 
 @call("cudaMalloc")
@@ -72,109 +57,26 @@ def allocate_pinned_with_flags(thread: Thread, out: int, size: int, flags: Int) 
 
 
 def release(thread: Thread, address: int, *kinds: Kind) -> None:
-    if address:
+    block = thread.process.memory.blocks.get(address)
+    if block and block.allocator and block.kind in kinds:
+        require(block.is_allocated)
+        block.is_allocated = False
+    elif address:
         thread.process.memory.release(thread, address, *kinds)
-        for pool in thread.process.pools:
-            pool.used -= pool.sizes.pop(address, 0)
+    for pool in thread.process.pools:
+        pool.used -= pool.sizes.pop(address, 0)
 
 
 @call("cudaFree")
 def free(thread: Thread, address: int) -> None:
     thread.synchronize()
-    release(thread, address, Kind.DEVICE, Kind.MANAGED)
+    release(thread, address, Kind.DEVICE, Kind.MANAGED, Kind.GRAPH)
 
 
 @call("cudaFreeHost")
 def free_pinned(thread: Thread, address: int) -> None:
     thread.synchronize()
     release(thread, address, Kind.PINNED)
-
-
-def _pool(thread: Thread, handle: int) -> Pool:
-    process = thread.process
-    if _DEFAULT_POOL not in process.objects:
-        process.objects[_DEFAULT_POOL] = Pool()
-        process.pools.append(process.objects[_DEFAULT_POOL])
-    return process.find(handle, Pool, Status.INVALID_VALUE)
-
-
-@call("cudaMallocFromPoolAsync")
-def allocate_from_pool(thread: Thread, out: int, size: int, handle: int, stream: int) -> None:
-    pool = _pool(thread, handle)
-    thread.process.find(stream, Stream)
-    allocate(thread, out, size)
-    pool.sizes[thread.read(out, "Q")[0]] = size
-    pool.used += size
-    pool.high = max(pool.high, pool.used)
-
-
-@call("cudaMallocAsync")
-def allocate_in_stream(thread: Thread, out: int, size: int, stream: int) -> None:
-    allocate_from_pool(thread, out, size, thread.process.settings.get("pool", _DEFAULT_POOL), stream)
-
-
-@call("cudaFreeAsync")
-def free_in_stream(thread: Thread, address: int, stream: int) -> None:
-    if not thread.process.find(stream, Stream).capture:  # else each launch of the graph uses the memory again
-        release(thread, address, Kind.DEVICE)
-
-
-@call("cudaDeviceGetDefaultMemPool")
-def get_default_pool(thread: Thread, out: int, device: Int) -> None:
-    require_device(device)
-    thread.write(out, "Q", _DEFAULT_POOL)
-
-
-@call("cudaDeviceGetMemPool")
-def get_pool(thread: Thread, out: int, device: Int) -> None:
-    require_device(device)
-    thread.write(out, "Q", thread.process.settings.get("pool", _DEFAULT_POOL))
-
-
-@call("cudaDeviceSetMemPool")
-def set_pool(thread: Thread, device: Int, handle: int) -> None:
-    require_device(device)
-    _pool(thread, handle)
-    thread.process.settings["pool"] = handle
-
-
-@call("cudaMemPoolCreate")
-def create_pool(thread: Thread, out: int, properties: int) -> None:
-    if thread.read(properties, "3i") != (1, 0, 1):  # pinned, not shareable, on a device
-        raise Failure(Status.NOT_SUPPORTED, "a shareable, managed or host pool")
-    thread.process.pools.append(Pool())
-    thread.write(out, "Q", thread.process.add(thread.process.pools[-1]))
-
-
-@call("cudaMemPoolDestroy")
-def destroy_pool(thread: Thread, handle: int) -> None:
-    require(handle != _DEFAULT_POOL)
-    thread.process.pools.remove(thread.process.remove(handle, Pool, Status.INVALID_VALUE))
-    if thread.process.settings.get("pool") == handle:
-        del thread.process.settings["pool"]
-
-
-@call("cudaMemPoolTrimTo", "cudaMemPoolSetAccess")
-def leave_pool(thread: Thread, handle: int) -> None:
-    _pool(thread, handle)
-
-
-@call("cudaMemPoolSetAttribute")
-def set_pool_attribute(thread: Thread, handle: int, attribute: Int, value: int) -> None:
-    pool = _pool(thread, handle)
-    if attribute in _POOL_HIGH:
-        pool.high = pool.used
-    else:
-        require(attribute in pool.attributes)
-        pool.attributes[attribute] = thread.read(value, "i" if attribute in _POOL_FLAGS else "Q")[0]
-
-
-@call("cudaMemPoolGetAttribute")
-def get_pool_attribute(thread: Thread, handle: int, attribute: Int, out: int) -> None:
-    pool = _pool(thread, handle)
-    known = pool.attributes | dict.fromkeys(_POOL_CURRENT, pool.used) | dict.fromkeys(_POOL_HIGH, pool.high)
-    require(attribute in known)
-    thread.write(out, "i" if attribute in _POOL_FLAGS else "Q", known[attribute])
 
 
 @call("cudaHostRegister")
