@@ -159,3 +159,15 @@ def test_advice_on_divergence_and_on_block_size():
 
 def test_a_good_kernel_gets_no_advice():
     assert not scale(["advice"], grid=200, block=256).findings
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (np.r_[255, 0:31], "5 sectors a request where 4 would do: its rows are misaligned or have gaps"),
+        (8 * np.arange(32) ** 2, "32 sectors a request where 4 would do: its lanes' addresses are scattered"),
+    ],
+)
+def test_a_row_that_wraps_around_is_not_called_scattered(words, cause):
+    run, _ = visit({"advice": {"least_percent": 0}}, np.tile(words, (20, 1)))
+    assert cause in run.findings[0].message

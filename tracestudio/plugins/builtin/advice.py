@@ -17,6 +17,8 @@ from tracestudio.trace.columns import LANES
 
 _VERBS = {AccessKind.LOAD: "reads", AccessKind.STORE: "writes", AccessKind.ATOMIC: "updates"}
 _MOST_BRANCHES = 32
+_SCATTERED = 1.5  # transactions for each one needed; below this, uneven steps are those of rows that wrap or repeat
+_IN_ROWS = "its rows are misaligned or have gaps"
 
 
 class _Loss(NamedTuple):
@@ -33,12 +35,12 @@ def _sector_cycles(launch: Launch) -> float:
     return SECTOR_BYTES * launch.device.sm_count / launch.device.l2_bytes_per_cycle
 
 
-def _pattern(stride: int, size: float) -> str:
+def _pattern(stride: int, size: float, waste: float) -> str:
     if stride == IRREGULAR:
-        return "its lanes' addresses are scattered"
+        return "its lanes' addresses are scattered" if waste >= _SCATTERED else _IN_ROWS
     if stride == 0:
         return "several lanes use one address"
-    return "its rows are misaligned or have gaps" if abs(stride) <= size else f"lanes are {abs(stride):,} bytes apart"
+    return _IN_ROWS if abs(stride) <= size else f"lanes are {abs(stride):,} bytes apart"
 
 
 def _access_losses(launch: Launch) -> Iterator[_Loss]:
@@ -52,7 +54,7 @@ def _access_losses(launch: Launch) -> Iterator[_Loss]:
         used, needed = (_number(sites[name][rows].sum() / requests) for name in ("transactions", "needed"))
         instruction, lost, verb = int(sites["instruction"][worst]), excess[rows].sum(), _VERBS[kind]
         size = sites["bytes"][worst] / max(launch.results["activity"].arrays["active_lanes"][instruction], 1)
-        why = _pattern(int(sites["worst_stride"][worst]), size)
+        why = _pattern(int(sites["worst_stride"][worst]), size, sites["transactions"][worst] / sites["needed"][worst])
         if space == Space.LOCAL:
             lost = sites["transactions"][rows].sum()
             text = f"{verb} {lost:,} sectors of local memory"
