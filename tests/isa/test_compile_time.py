@@ -1,4 +1,4 @@
-"""What ptxas fuses and folds. The expectations are read from the machine code that ptxas 13.0 makes for sm_90."""
+"""What ptxas fuses and folds, as read from the machine code of ptxas 13.0. `corpus/forms.txt` has a GPU's results."""
 
 import math
 
