@@ -7,6 +7,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases import cases
 
+GROUPS = {"h200": "behind rules about ptxas", "h200_more": "behind rules about ptxas", "held_out": "held out"}
+
 
 def main() -> None:
     errors: dict[str, list[float]] = {}
@@ -18,7 +20,7 @@ def main() -> None:
         if run.results["timing"].error:
             sys.exit(run.results["timing"].error)
         error = run.metrics["cycles"] / observed["elapsed_cycles"] - 1
-        errors.setdefault("later, on an H200" if case.path.stem == "h200" else "calibration", []).append(abs(error))
+        errors.setdefault(GROUPS.get(case.path.stem, "calibration"), []).append(abs(error))
         pairs = (f"{run.metrics[key]:3.0f}/{observed[key]:<3.0f}" for key in ("l1_hit_percent", "l2_hit_percent"))
         busiest = run.results["timing"].metrics["busiest_resource_percent"]
         print(

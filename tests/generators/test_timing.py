@@ -27,6 +27,13 @@ def test_against_an_h100(case):
     assert run.metrics["l1_hit_percent"] == approx(observed["l1_hit_percent"], abs=15)
 
 
+@pytest.mark.parametrize("name", ["tensor_tiles", "edit_distance"])
+def test_loads_of_several_requests_and_instructions_that_hopper_merges(name):
+    (case,) = (case for case in cases("timing/h200_more") if case.spec["name"] == name)
+    (run,) = case.run(generators=["timing"], record=False)
+    assert run.metrics["cycles"] == approx(case.spec["observed"]["elapsed_cycles"], rel=0.3)
+
+
 @pytest.mark.parametrize(
     ("device", "block", "count", "shared", "occupancy", "limiter"),
     [

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tracestudio.plugins.models.classes import classify, is_block_barrier, is_float, matrix_operations
@@ -30,8 +31,11 @@ _SEQUENCES = {
     ("sqrt", "f64"): Cost(25, 92, {SPECIAL: 1, FP64: 8, FP32: 3, INTEGER: 3}, True),
     ("rsqrt", "f64"): Cost(14, 80, {SPECIAL: 1, FP64: 5, INTEGER: 2}, True),
     ("div", "32"): Cost(23, 150, {SPECIAL: 3, FP32: 18, INTEGER: 15}),
-    ("div", "64"): Cost(70, 400, {SPECIAL: 3, FP32: 70, INTEGER: 35}, True),
+    ("div", "64"): Cost(76, 400, {SPECIAL: 3, FP32: 98, INTEGER: 35}, True),
 }
+_BY_KNOWN_RECIPROCAL = Cost(
+    9, 44, {FP32: 10, INTEGER: 4}
+)  # a 32-bit division, without what depends only on its divisor
 _SEQUENCE_ALU_LATENCY = 4
 _DECIMAL = re.compile(r", (-?[0-9][0-9.]*(?:e[-+][0-9]+)?)(?=,|$)")
 _SLOW_BITS = ("popc", "clz", "bfind", "brev")
@@ -70,6 +74,10 @@ def _plain(device: Device, unit: int, count: int = 1) -> Cost:
     return Cost(count, device.alu_latency * min(count, 2), {unit: count})
 
 
+def _scaled(sequence: Cost, device: Device) -> Cost:
+    return sequence._replace(latency=sequence.latency * device.alu_latency // _SEQUENCE_ALU_LATENCY)
+
+
 def _division_or_function(each: StaticInstruction, device: Device) -> Cost:
     kind, opcode = each.types[0], "div" if each.opcode == "rem" else each.opcode
     if not is_float(each):
@@ -78,7 +86,7 @@ def _division_or_function(each: StaticInstruction, device: Device) -> Cost:
         kind = "64" if kind.endswith("64") else "32"
     quick = {"approx", "full"}.intersection(each.modifiers) and (kind != "f64" or "ftz" in each.modifiers)
     if not quick and (sequence := _SEQUENCES.get((opcode, kind))):
-        return sequence._replace(latency=sequence.latency * device.alu_latency // _SEQUENCE_ALU_LATENCY)
+        return _scaled(sequence, device)
     # Without .ftz, subnormal arguments are scaled before and after.
     others = (opcode in ("sin", "cos", "div")) + 3 * (
         "ftz" not in each.modifiers and opcode not in ("sin", "cos", "tanh")
@@ -122,10 +130,11 @@ def _alone(each: StaticInstruction, device: Device) -> Cost:
         count, passes = (3, 4) if wide else (1, 2 if {"wide", "hi"}.intersection(each.modifiers) else 1)
         return Cost(count, device.alu_latency * (1 + wide), {FP32: passes * device.fp32_lanes / device.integer_lanes})
     cost = _plain(device, INTEGER, 1 + wide)
-    return cost._replace(work={INTEGER: cost.slots / 2, FP32: cost.slots / 2}) if opcode in _EITHER_UNIT else cost
+    either = opcode in _EITHER_UNIT or (opcode == "selp" and ", 1, 0, " in each.text)  # which ends as a guarded move
+    return cost._replace(work={INTEGER: cost.slots / 2, FP32: cost.slots / 2}) if either else cost
 
 
-def _fuses(first: StaticInstruction, second: StaticInstruction) -> bool:
+def _fuses(first: StaticInstruction, second: StaticInstruction, device: Device) -> bool:
     """Whether one machine instruction does both, if the second reads the first's result."""
     if is_float(first) and first.opcode == "mul":
         return second.opcode in ("add", "sub") and "rn" not in first.modifiers + second.modifiers
@@ -135,6 +144,8 @@ def _fuses(first: StaticInstruction, second: StaticInstruction) -> bool:
         return False
     if first.opcode == "shl" and second.opcode == "or":  # nvcc writes a sum without carries so
         return second.text[-1].isdigit() and len(second.reads) == 1
+    if first.opcode == "add" and second.opcode in ("min", "max"):
+        return device.compute_major >= 9 and second.types[-1].endswith("32")
     return first.opcode in ("mul", "shl", "shr", "add", "sub", "neg") and second.opcode in ("add", "sub")
 
 
@@ -155,10 +166,31 @@ def _long_constants(each: StaticInstruction) -> set[str]:
     return {number for number in numbers if any(struct.pack("<d", float(number))[:4])}
 
 
+def _loops_of_one_block(code: Code) -> set[int]:
+    branches = (each for each in code.instructions if each.opcode == "bra")
+    return {each.block for each in branches if code.blocks[each.targets[0]] == each.block}
+
+
+def _known_divisors(code: Code, writers: dict[int, list[int]]) -> Iterator[int]:
+    """The 32-bit divisions whose divisor's reciprocal ptxas has from before their loop, or from an earlier division."""
+    loops, seen = _loops_of_one_block(code), set[tuple[int, int]]()
+    for index, each in enumerate(code.instructions):
+        if (
+            each.opcode in ("div", "rem")
+            and each.types[0] in ("s32", "u32")
+            and len(each.reads) == 2
+            and each.guard < 0
+        ):
+            divisor = each.reads[-1]
+            is_invariant = all(code.blocks[writer] != each.block for writer in writers[divisor])
+            if (each.block in loops and is_invariant) or (len(writers[divisor]) == 1 and (each.block, divisor) in seen):
+                yield index
+            seen.add((each.block, divisor))
+
+
 def _precomputed(code: Code, writers: dict[int, list[int]]) -> set[int]:
     """Arithmetic that ptxas folds into constants, or lifts out of a loop of one block. Inline PTX leaves much of it."""
-    instructions, found = code.instructions, set[int]()
-    loops = {each.block for each in instructions if each.opcode == "bra" and code.blocks[each.targets[0]] == each.block}
+    instructions, found, loops = code.instructions, set[int](), _loops_of_one_block(code)
     constants: set[int] = set()
     for index, each in enumerate(instructions):
         if each.specials or not classify(each).endswith(_COMPUTING) or any(len(writers[r]) > 1 for r in each.writes):
@@ -181,16 +213,21 @@ def costs(code: Code, device: Device) -> list[Cost]:
             readers[register].append(index)
         for register in each.writes:
             writers[register].append(index)
+    for index in _known_divisors(code, writers):
+        found[index] = _scaled(_BY_KNOWN_RECIPROCAL, device)
     for index in (precomputed := _precomputed(code, writers)):
         found[index] = FREE
     absorbed: set[int] = set()
     for index, each in enumerate(instructions):
-        if len(each.writes) != 1 or index in absorbed or index in precomputed or len(writers[each.writes[0]]) > 1:
+        if len(each.writes) != 1 or index in precomputed or len(writers[each.writes[0]]) > 1:
             continue
         users = readers[each.writes[0]]
+        # A logic instruction of three inputs can still test its result.
+        if index in absorbed and not (each.opcode == "and" and all(instructions[u].opcode == "setp" for u in users)):
+            continue
         repeatable = len(users) == 1 or each.opcode in ("mul", "shl")
         if repeatable and all(
-            instructions[user].block == each.block and user not in absorbed and _fuses(each, instructions[user])
+            instructions[user].block == each.block and user not in absorbed and _fuses(each, instructions[user], device)
             for user in users
         ):
             for user in users if each.opcode == "mul" else ():

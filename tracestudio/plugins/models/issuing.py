@@ -76,8 +76,10 @@ def constants_of(launch: Launch) -> Constants:
 
 
 @inlined
-def book_access(access: Any, outcome: Any, step: Any, warp: Any, constants: Constants, sums: Any) -> None:
-    """Book an access's demands, and give its instruction the latency that it has this time."""
+def book_access(
+    access: Any, outcome: Any, step: Any, is_further: bool, warp: Any, constants: Constants, sums: Any
+) -> None:
+    """Book an access's demands, and give its instruction the latency of the slowest that it makes this time."""
     on_chip = access.space == _SHARED or access.space == _CONST
     latency = constants.shared_latency if on_chip else constants.l1_latency
     sums.of[column.L1] += outcome.wavefronts * constants.wavefront
@@ -97,9 +99,9 @@ def book_access(access: Any, outcome: Any, step: Any, warp: Any, constants: Cons
         sums.of[column.L2_BYTES] += moved
         sums.of[column.DRAM_BYTES] += dram
     if not (on_chip and step.write == COPIES):  # a copy takes the time of its global side
-        step.latency = latency + _CYCLES_PER_WAVEFRONT * (outcome.wavefronts - 1)
+        step.latency = max(latency + _CYCLES_PER_WAVEFRONT * (outcome.wavefronts - 1), step.latency * is_further)
         step.reason = column.ON_SHARED if on_chip else column.ON_GLOBAL
-        step.busy = outcome.wavefronts
+        step.busy = outcome.wavefronts + step.busy * is_further
 
 
 @inlined

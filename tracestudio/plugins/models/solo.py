@@ -158,9 +158,11 @@ def _walk(
 
         if tail.is_memory and not run.taken:
             tail.latency, tail.busy = 0, 0
+        previous = -1
         while row < len(accesses) and accesses[row].run == index:
-            book_access(accesses[row], outcomes[row], instructions[accesses[row].instruction], warp, constants, sums)
-            row += 1
+            pc = int64(accesses[row].instruction)
+            book_access(accesses[row], outcomes[row], instructions[pc], pc == previous, warp, constants, sums)
+            row, previous = row + 1, pc
         issue_run(head, instructions, order, lists, warp, ready, place, sums, stalls, issues, issued - first)
         if tail.taken_cycles and not run.flags & _ENDED:
             stalls[first + length - 1] += follow_branch(run, tail, warp, ready[place, tail.guard], constants, sums)
