@@ -27,11 +27,30 @@ def test_against_an_h100(case):
     assert run.metrics["l1_hit_percent"] == approx(observed["l1_hit_percent"], abs=15)
 
 
-@pytest.mark.parametrize("name", ["tensor_tiles", "edit_distance"])
-def test_loads_of_several_requests_and_instructions_that_hopper_merges(name):
-    (case,) = (case for case in cases("timing/h200_more") if case.spec["name"] == name)
+def recorded(name):
+    (case,) = (case for case in cases("timing/*") if case.spec["name"] == name)
+    return case
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("edit_distance", id="Hopper merges a sum with a minimum"),
+        pytest.param("attention_row", id="loads move up past shuffles"),
+        pytest.param("plain_matmul", id="older blocks go first"),
+    ],
+)
+def test_against_hopper_where(name):
+    case = recorded(name)
     (run,) = case.run(generators=["timing"], record=False)
-    assert run.metrics["cycles"] == approx(case.spec["observed"]["elapsed_cycles"], rel=0.3)
+    assert run.metrics["cycles"] == approx(case.spec["observed"]["elapsed_cycles"], rel=0.25)
+
+
+def test_a_load_of_several_requests_waits_for_the_slowest():
+    """Each of 8 rounds reads new lines with its first requests, and the same lines with its last."""
+    slow = dataclasses.replace(H100, dram_latency=100_000)
+    (run,) = recorded("tensor_tiles").run(generators=["timing"], record=False, device=slow)
+    assert run.metrics["cycles"] > 8 * 100_000
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ _SHAPE = np.dtype([(name, "i8") for name in ("key", "lanes", "count", "wavefront
 _TRAITS = np.dtype([("past_l1", "?"), ("repeat_cost", "f4")], align=True)
 _SETUP = np.dtype(
     [(name, "i8") for name in ("line_shift", "sector_shift", "fetch_sectors", "hashed", "warps_per_block")]
-    + [(name, "i8") for name in ("resident_warps", "longest_queue", "requests")]
+    + [(name, "i8") for name in ("resident_warps", "wave", "longest_queue", "requests")]
 )
 
 
@@ -234,6 +234,10 @@ def _simulate(
                 outcome.dram_read_bytes += _bits(dirty & ~displaced) * sector_bytes  # to complete them
                 outcome.dram_bursts += 2 if dirty & ~displaced else 1
             if kind == _ATOMIC:  # atomics on neighbouring addresses queue up, and only the longest queue costs time
+                wave = warp // (setup.warps_per_block * sms)
+                if wave > setup.wave:  # each SM sends its oldest block's atomics first, so later ones fill no gaps
+                    setup.wave, setup.longest_queue = wave, 0
+                    queues[:] = 0
                 unit = (line << line_shift >> _ATOMIC_UNIT_SHIFT) % _ATOMIC_UNITS
                 queues[unit] += max(shape.repeats, _bits(wanted)) if shape.count == 1 else _bits(wanted)
                 outcome.serial_atomics += max(queues[unit] - setup.longest_queue, 0)

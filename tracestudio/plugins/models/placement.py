@@ -22,6 +22,7 @@ BINS = 1024
 WARP_END_SCALE = 65535
 _FIRST_BIN_CYCLES = 8.0
 _STAGGER = 0.15  # how much longer the last block of an SM's first wave takes than the first
+_SENIORITY = 0.8  # schedulers prefer older warps: how much more the youngest block is slowed, and the oldest less
 # A load of L slows work by (1 + L^n)^(1/n): the lower n, the sooner queues form short of the limit.
 _SM_SHARPNESS, _MEMORY_SHARPNESS = 3, 2.5
 _BLOCK = np.dtype(
@@ -50,14 +51,18 @@ def _set_paces(state: Any, sm: int, blocks: Any, rates: NDArray[np.float64], loa
             load, busiest = used, each
     slowdown = max(load, (1 + competing**_SM_SHARPNESS) ** (1 / _SM_SHARPNESS))
     uses = squares = served = 1e-100
+    oldest, youngest = 1 << 62, 0
     for slot in range(blocks.shape[1]):
         if blocks[sm, slot].segments:
+            oldest, youngest = min(oldest, blocks[sm, slot].number), max(youngest, blocks[sm, slot].number)
             use = rates[sm, slot, blocks[sm, slot].segment, busiest]
             uses, squares = uses + use, squares + use * rates[sm, slot, -1, busiest]
     for slot in range(blocks.shape[1]):
         if blocks[sm, slot].segments:
             use = rates[sm, slot, blocks[sm, slot].segment, busiest]
-            blocks[sm, slot].pace = 1 / (1 + (slowdown - 1) * rates[sm, slot, -1, busiest] * uses / squares)
+            youth = (2 * blocks[sm, slot].number - oldest - youngest) / max(youngest - oldest, 1)
+            share = (1 + _SENIORITY * youth) * rates[sm, slot, -1, busiest] * uses / squares
+            blocks[sm, slot].pace = 1 / (1 + (slowdown - 1) * share)
             served += use * blocks[sm, slot].pace
     if served * load > uses:
         for slot in range(blocks.shape[1]):

@@ -1,4 +1,4 @@
-"""A kernel as the timing model executes it: each run's instructions in the order that ptxas would give them."""
+"""A kernel as the timing model executes it: straight code in the order that ptxas would give it."""
 
 import functools
 import heapq
@@ -14,6 +14,7 @@ from tracestudio.trace.device import Device
 READS = 3  # that a step holds; further ones, and further writes, are listed in `Program.lists`
 COPY_GROUPS = 4
 _WINDOW = 20
+_EXCHANGES = ("shfl", "vote", "match", "redux", "activemask", "elect")
 # Beyond the kernel's registers, a warp has these, which also hold the time at which something is ready.
 NEVER_WRITTEN, NEVER_READ, COPIES, UNITS = 0, 1, 2, 3 + COPY_GROUPS
 FIRST_REGISTER = UNITS + profile.SM_RESOURCES
@@ -23,8 +24,8 @@ INSTRUCTION = np.dtype(
     + [(name, "u4") for name in ("unit", "write", "read0", "read1", "read2", "guard")]
     + [(name, "i4") for name in ("list_start", "listed_reads", "listed_writes", "commits", "unusual")]
     + [(name, "i4") for name in ("taken_cycles", "guard_cycles", "waits_at_barrier", "is_memory")]
-    # Where the order of the run that starts here stands in `Program.order`.
-    + [("order_start", "i4"), ("order_length", "i4")]
+    # The length of the straight code from here, and where the orders of two stretches from here stand among all.
+    + [(name, "i4") for name in ("straight", "order_start", "order_length", "other_start", "other_length")]
 )
 
 
@@ -39,6 +40,15 @@ def _registers(each: StaticInstruction) -> tuple[list[int], list[int]]:
     elif each.opcode == "cp" and "commit_group" not in each.modifiers:
         writes.append(COPIES)
     return list(dict.fromkeys(reads)), writes
+
+
+def _straight_lengths(code: Code) -> list[int]:
+    lengths, block = [0], -1
+    for each in reversed(code.instructions):
+        stops = classify(each) in ("Control", "Synchronisation") and each.opcode not in _EXCHANGES
+        lengths.append(1 if stops or each.block != block else lengths[-1] + 1)
+        block = each.block
+    return lengths[:0:-1]
 
 
 class Program:
@@ -80,6 +90,7 @@ class Program:
             demands[index + 1, profile.ISSUE] = cost.slots / device.schedulers_per_sm
             demands[index + 1, list(cycles)] = list(cycles.values())
         self.instructions, self.lists = np.array(rows, INSTRUCTION), np.array(lists, np.int32)
+        self.instructions["straight"] = _straight_lengths(code)
         self.demands_before = demands.cumsum(axis=0)
 
     def order(self, first: int, length: int) -> list[int]:

@@ -104,6 +104,19 @@ def _open_barrier(
             waiter.time, waiter.barrier = end, -1
 
 
+@inlined
+def _last_of_stretch(runs: Any, index: int, straight: int) -> int:
+    """A guard or a shuffle ends a run, but ptxas moves code past it. So runs that fill straight code count as one."""
+    start, last = runs[index], index
+    length = int64(start.length)
+    while length < straight and last + 1 < len(runs) and not runs[last].flags & (_ARRIVED | _OPENED | _ENDED):
+        run = runs[last + 1]
+        if run.warp != start.warp or run.mask != start.mask or run.first != start.first + length:
+            break
+        last, length = last + 1, length + run.length
+    return last if length == straight else index
+
+
 @compiled
 def _walk(
     runs: Any,
@@ -130,11 +143,17 @@ def _walk(
     size, status, slot, first_warp = constants.warps_per_block, _DONE, 0, -(1 << 40)
     as_records = segments.reshape(-1).view(_SEGMENT)  # unlike slices, records need no counting of references
     while index < len(runs):
-        run = runs[index]
-        first, length = int64(run.first), int64(run.length)
-        head, tail = instructions[first], instructions[first + length - 1]
+        first = int64(runs[index].first)
+        head = instructions[first]
+        last = _last_of_stretch(runs, index, head.straight)
+        run = runs[last]
+        length = int64(run.first) + run.length - first
+        tail = instructions[first + length - 1]
         if head.order_length != length:
-            status = _NEEDS_ORDER
+            head.order_start, head.other_start = head.other_start, head.order_start
+            head.order_length, head.other_length = head.other_length, head.order_length
+        if head.order_length != length:
+            status, head.order_length = _NEEDS_ORDER, length
             break
         if done_segments + segments.shape[1] > len(finished_segments):
             status = _IS_FULL
@@ -156,10 +175,12 @@ def _walk(
             at = _segment(block, segments, slot, warp.time)
         sums = as_records[slot * segments.shape[1] + at]
 
-        if tail.is_memory and not run.taken:
-            tail.latency, tail.busy = 0, 0
+        for part in range(index, last + 1):
+            guarded = instructions[int64(runs[part].first) + runs[part].length - 1]
+            if guarded.is_memory and not runs[part].taken:
+                guarded.latency, guarded.busy = 0, 0
         previous = -1
-        while row < len(accesses) and accesses[row].run == index:
+        while row < len(accesses) and accesses[row].run <= last:
             pc = int64(accesses[row].instruction)
             book_access(accesses[row], outcomes[row], instructions[pc], pc == previous, warp, constants, sums)
             row, previous = row + 1, pc
@@ -171,7 +192,7 @@ def _walk(
             sums.of[each] += demands_before[first + length, each] - demands_before[first, each]
         sums.of[column.INSTRUCTIONS] += length
         sums.of[column.LANE_COUNT] += length * count_bits(int64(run.mask))
-        index, issued = index + 1, issued + length
+        index, issued = last + 1, issued + length
 
         if run.flags & _ARRIVED:
             barrier = run.detail & _BARRIERS - 1
@@ -254,8 +275,7 @@ class Solo:
             if status == _DONE:
                 return
             if status == _NEEDS_ORDER:
-                run = chunk.runs[self._cursor[0]]
-                self._choose_order(int(run["first"]), int(run["length"]))
+                self._choose_order(int(chunk.runs["first"][self._cursor[0]]))
             elif status == _IS_FULL:
                 self._hand_over()
             elif len(self._open[0]) < self._most_open:
@@ -268,12 +288,13 @@ class Solo:
         self._end_open_blocks()
         self._hand_over()
 
-    def _choose_order(self, first: int, length: int) -> None:
+    def _choose_order(self, first: int) -> None:
+        head = self.instructions[first]
+        length = int(head["order_length"])
         if (first, length) not in self._order_starts:
             self._order_starts[first, length] = len(self._order)
             self._order = np.concatenate([self._order, np.array(self.program.order(first, length), np.int32)])
-        head = self.instructions[first]
-        head["order_start"], head["order_length"] = self._order_starts[first, length], length
+        head["order_start"] = self._order_starts[first, length]
 
     def _end_open_blocks(self) -> None:
         blocks, warps, _, segments = self._open
