@@ -1,5 +1,6 @@
 """The timing model's error against the recordings: `python benchmarks/timing_error.py [FILE OR CASE]...`"""
 
+import dataclasses
 import statistics
 import sys
 from pathlib import Path
@@ -7,7 +8,14 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases import cases
 
-GROUPS = {"h200": "behind rules about ptxas", "h200_more": "behind rules about ptxas", "held_out": "held out"}
+from tracestudio import Device
+
+H100 = Device()
+H200 = dataclasses.replace(H100, memory_clock_mhz=3750)  # the same chip, with 4.8 TB/s for 3.35 by the data sheets
+
+
+def _group(file: str) -> str:
+    return "held out" if file == "held_out" else "calibration, H200" if file.startswith("h200") else "calibration, H100"
 
 
 def main() -> None:
@@ -16,11 +24,12 @@ def main() -> None:
         name, observed = case.spec["name"], case.spec["observed"]
         if sys.argv[1:] and not any(word == case.path.stem or name.startswith(word) for word in sys.argv[1:]):
             continue
-        (run,) = case.run(generators=["timing"], record=False)
+        group, on_h200 = _group(case.path.stem), case.path.stem.startswith(("h200", "held_out"))
+        (run,) = case.run(generators=["timing"], record=False, device=H200 if on_h200 else H100)
         if run.results["timing"].error:
             sys.exit(run.results["timing"].error)
         error = run.metrics["cycles"] / observed["elapsed_cycles"] - 1
-        errors.setdefault(GROUPS.get(case.path.stem, "calibration"), []).append(abs(error))
+        errors.setdefault(group, []).append(abs(error))
         pairs = (f"{run.metrics[key]:3.0f}/{observed[key]:<3.0f}" for key in ("l1_hit_percent", "l2_hit_percent"))
         busiest = run.results["timing"].metrics["busiest_resource_percent"]
         print(

@@ -38,6 +38,7 @@ def recorded(name):
         pytest.param("edit_distance", id="Hopper merges a sum with a minimum"),
         pytest.param("attention_row", id="loads move up past shuffles"),
         pytest.param("plain_matmul", id="older blocks go first"),
+        pytest.param("grid_deposit", id="neighbouring blocks update the same rows"),
     ],
 )
 def test_against_hopper_where(name):

@@ -30,6 +30,7 @@ _SCRAMBLE = 0x9E3779B97F4A7C1
 _SHAPES, _SHAPES_APART = 4096, 131
 _TAGS_PER_CYCLE = 3.6
 _ATOMIC_UNITS, _ATOMIC_UNIT_SHIFT = 4096, 9
+_ATOMIC_BLOCKS = 2  # on each SM, whose atomics are under way together
 _FLOAT_REPEAT_COST = 2.5  # of a further floating-point atomic on the same address, against an integer one
 _LOCAL_MEMORY = 1 << 44  # where the warps' stacks lie, a megabyte apart and clear of all allocations
 _TAG_SHIFT, _DIRTY_SHIFT = 16, 8  # a line is its tag, its dirty sectors and its valid sectors, in one word
@@ -234,8 +235,8 @@ def _simulate(
                 outcome.dram_read_bytes += _bits(dirty & ~displaced) * sector_bytes  # to complete them
                 outcome.dram_bursts += 2 if dirty & ~displaced else 1
             if kind == _ATOMIC:  # atomics on neighbouring addresses queue up, and only the longest queue costs time
-                wave = warp // (setup.warps_per_block * sms)
-                if wave > setup.wave:  # each SM sends its oldest block's atomics first, so later ones fill no gaps
+                wave = warp // (setup.warps_per_block * sms * _ATOMIC_BLOCKS)
+                if wave > setup.wave:  # later blocks' atomics fill no gaps in these queues
                     setup.wave, setup.longest_queue = wave, 0
                     queues[:] = 0
                 unit = (line << line_shift >> _ATOMIC_UNIT_SHIFT) % _ATOMIC_UNITS
