@@ -118,3 +118,11 @@ def test_ptx_as_cuda_4_wrote_it():
     out = np.zeros(4, np.uint32)
     module(body, declarations).launch("k", 1, 4, [out, None])
     assert out.tolist() == [0, 3, 6, 9]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [(r"/home/\303\251.cu", "/home/é.cu"), (r"C:\\temp\\k.cu", r"C:\temp\k.cu"), (r"C:\temp\k.cu", r"C:\temp\k.cu")],
+)
+def test_file_names_lose_their_escapes(written, meant):
+    assert parse_module(f'.version 9.0\n.file 1 "{written}"\n', "k.ptx").files == {1: meant}

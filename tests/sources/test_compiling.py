@@ -246,3 +246,12 @@ def test_fatbins_and_executables(tmp_path):
     assert first(tracestudio.load(tmp_path / "b.fatbin")) == 2
     module = tracestudio.load(tmp_path / "app")
     assert [first(module, name) for name in ("one", "two")] == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["größe 日本.cu", "a\\303.cu", 'the "best".cu'])
+def test_lines_lead_to_a_source_of_any_name(name, tmp_path):
+    text = "__global__ void k(int* out) {\n  *out = 1;\n}"
+    (tmp_path / name).write_text(text)
+    code = tracestudio.load(tmp_path / name).launch("k", 1, 1, [np.zeros(1, np.int32)]).code
+    assert {(each.file, each.line) for each in code.instructions if each.opcode == "st"} == {(str(tmp_path / name), 2)}
+    assert code.sources == {str(tmp_path / name): text}

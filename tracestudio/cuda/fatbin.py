@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tracestudio.errors import Error
+from tracestudio.ptx.parser import file_name
 
 CONTAINER = struct.Struct("<IHHQ")  # magic, version, header size, size of the entries
 CONTAINER_MAGIC = 0xBA55ED50
@@ -16,7 +17,7 @@ MAX_PTX_BYTES = 1 << 30
 REBUILD_WITH_PTX = "rebuild it with -arch=sm_90 or -gencode arch=compute_90,code=compute_90, which embed PTX"
 _ENTRY = struct.Struct("<HHIQIIHHIIIQQQ")
 _PTX_KIND, _LZ4, _ZSTD, _ARCHITECTURE_SPECIFIC = 1, 0x2000, 0x8000, 0x100000
-_SOURCE_FILE = re.compile(r'^\s*\.file\s+\d+\s+"([^"]+\.cu)"', re.MULTILINE)
+_SOURCE_FILE = re.compile(r'^\s*\.file\s+\d+\s+("[^\n]+?\.cu")', re.MULTILINE)
 
 
 class FatbinError(Error):
@@ -55,7 +56,7 @@ class Entry:
     @property
     def name(self) -> str:
         """A name for the PTX, after its source file where that is known."""
-        source = self.source or (match[1] if (match := _SOURCE_FILE.search(self.text)) else self.owner)
+        source = self.source or (file_name(match[1]) if (match := _SOURCE_FILE.search(self.text)) else self.owner)
         return f"{Path(source).stem}.ptx"
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 from tracestudio.errors import SourceError
 
 MAX_NESTING = 200
-_STRING_OR_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)|@@DWARF[^\n]*', re.DOTALL)
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_STRING_OR_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)|@@DWARF[^\n]*", re.DOTALL)
 # The compilers of CUDA 3 and 4 end a function's prototype without a semicolon.
 _OPEN_PROTOTYPE = re.compile(
     r"(\.func\b[^;{\n]*\))(?=\s*\.(?:visible|extern|weak|func|entry|file|global|const|shared|local|tex)\b)"
 )
-_STRING_OR_BRACE = re.compile(r'"[^"\n]*"|[{}]')
+_STRING_OR_BRACE = re.compile(_STRING + "|[{}]")
 
 
 class Cutout(NamedTuple):

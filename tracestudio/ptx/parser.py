@@ -13,6 +13,13 @@ from tracestudio.ptx.model import Body, Compound, Function, Immediate, Module, O
 from tracestudio.ptx.outline import Cutout, outline
 
 _DECIMAL_LIST = re.compile(r"(?:\s*+(?:0|-?[1-9]\d{0,19})\s*+(?:,|\Z))++")
+_ESCAPE = re.compile(rb'\\(?:([\\"])|([23][0-7]{2}))')  # any other backslash is a Windows path's own
+
+
+def file_name(literal: str) -> str:
+    """The path in a .file directive. Compilers write its bytes beyond ASCII in octal."""
+    name = _ESCAPE.sub(lambda match: match[1] or bytes([int(match[2], 8)]), literal[1:-1].encode(errors="replace"))
+    return name.decode(errors="surrogateescape")
 
 
 @contextmanager
@@ -52,7 +59,7 @@ def _add(module: Module, kind: str, content: Any, cutouts: list[Cutout]) -> None
             raise SourceError("the address size must be 32 or 64", line=content[0].line)
         module.address_bits = int(content[0])
     elif kind == "file" and content[0].isdigit():
-        module.files[int(content[0])] = content[1][1:-1].replace("\\\\", "\\")
+        module.files[int(content[0])] = file_name(content[1])
     elif kind == "section":
         module.sections[str(content[0])] = module.sections.get(content[0], "") + cutout(content[1]).text
     elif kind == "declaration":
