@@ -1,19 +1,24 @@
 """`@compiled`: a sequential loop under Numba, imported and compiled on first use and cached on disk."""
 
+import contextlib
 import functools
 import pickle
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from tracestudio.caching import entry_path, read_entry, write_entry
+from tracestudio.errors import Cancelled
+from tracestudio.progress import Progress, silent
 
 # Numba makes a float of a signed plus an unsigned 64-bit integer, so loops widen their fields with this.
 int64 = cast(Callable[[Any], int], np.int64)
 uint64 = cast(Callable[[Any], int], np.uint64)  # as an index, it spares Numba its test for negative ones
+listener: ContextVar[Progress] = ContextVar("listener", default=silent)  # is told why nothing happens for some seconds
 
 
 class _Cache:
@@ -32,6 +37,9 @@ class _Cache:
 
         context.refresh()
         content = read_entry(self._path(signature, context.codegen()))
+        if not content:
+            with contextlib.suppress(Cancelled):  # which would pass for a generator's failure; the next call raises it
+                listener.get()("Compiling the generators for this computer, once", None)
         return content and CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -8,7 +8,7 @@ import pytest
 import tracestudio
 from tracestudio.cuda import toolkit
 from tracestudio.cuda.building import build
-from tracestudio.jit import compiled
+from tracestudio.jit import compiled, listener
 
 
 def triple(value):
@@ -52,3 +52,11 @@ def test_a_cache_is_used_and_rebuilt_and_can_be_done_without(answer, tmp_path, m
 
     monkeypatch.setenv("TRACESTUDIO_CACHE", str(file / "beneath a file"))
     assert answer(tmp_path) == 42
+
+
+def test_only_a_first_compilation_is_announced(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRACESTUDIO_CACHE", str(tmp_path))
+    heard = []
+    with listener.set(lambda activity, fraction: heard.append(activity)):
+        assert [through_numba(tmp_path), through_numba(tmp_path)] == [42, 42]
+    assert heard == ["Compiling the generators for this computer, once"]

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from tracestudio import jit
 from tracestudio.api.runs import add_summary
 from tracestudio.engine.execution import Execution
 from tracestudio.engine.kernel import Kernel
@@ -83,7 +84,7 @@ def execute(
             if record.into:
                 ending.callback(record.into.end_launch, run)
             keep = _keeper(run, store, record)
-            with contextlib.ExitStack() as running:
+            with jit.listener.set(progress), contextlib.ExitStack() as running:
                 running.callback(store.flush)
                 analysis.begin_launch(run)
                 running.callback(analysis.end_launch, run)

@@ -86,7 +86,8 @@ class ProgramSession:
         self.launch_count += 1
 
         def progress(activity: str, fraction: float | None) -> None:
-            self.progress(f"{activity} launch {number:,}, {short_name(symbol)}", fraction)
+            about = "" if fraction is None else f" launch {number:,}, {short_name(symbol)}"
+            self.progress(activity + about, fraction)
 
         is_chosen, stop = self._recorded.takes(symbol), None
         record, analysis = (self._record, self._analysis) if is_chosen else (_UNRECORDED, self._no_analysis)
