@@ -21,7 +21,9 @@ def _group(file: str) -> str:
 def main() -> None:
     errors: dict[str, list[float]] = {}
     for case in cases("timing/*"):
-        name, observed = case.spec["name"], case.spec["observed"]
+        name, observed = case.spec["name"], case.spec.get("observed")
+        if not observed:  # tests/corpus/timing/record.py fills it in
+            continue
         if sys.argv[1:] and not any(word == case.path.stem or name.startswith(word) for word in sys.argv[1:]):
             continue
         group, on_h200 = _group(case.path.stem), case.path.stem.startswith(("h200", "held_out"))
