@@ -33,9 +33,8 @@ _SEQUENCES = {
     ("div", "32"): Cost(23, 150, {SPECIAL: 3, FP32: 18, INTEGER: 15}),
     ("div", "64"): Cost(76, 400, {SPECIAL: 3, FP32: 98, INTEGER: 35}, True),
 }
-_BY_KNOWN_RECIPROCAL = Cost(
-    9, 44, {FP32: 10, INTEGER: 4}
-)  # a 32-bit division, without what depends only on its divisor
+# A 32-bit division, without what depends only on its divisor.
+_BY_KNOWN_RECIPROCAL = Cost(9, 44, {FP32: 10, INTEGER: 4})
 _SEQUENCE_ALU_LATENCY = 4
 _DECIMAL = re.compile(r", (-?[0-9][0-9.]*(?:e[-+][0-9]+)?)(?=,|$)")
 _SLOW_BITS = ("popc", "clz", "bfind", "brev")
@@ -171,9 +170,9 @@ def _loops_of_one_block(code: Code) -> set[int]:
     return {each.block for each in branches if code.blocks[each.targets[0]] == each.block}
 
 
-def _known_divisors(code: Code, writers: dict[int, list[int]]) -> Iterator[int]:
+def _known_divisors(code: Code, writers: dict[int, list[int]], loops: set[int]) -> Iterator[int]:
     """The 32-bit divisions whose divisor's reciprocal ptxas has from before their loop, or from an earlier division."""
-    loops, seen = _loops_of_one_block(code), set[tuple[int, int]]()
+    seen = set[tuple[int, int]]()
     for index, each in enumerate(code.instructions):
         if (
             each.opcode in ("div", "rem")
@@ -188,9 +187,9 @@ def _known_divisors(code: Code, writers: dict[int, list[int]]) -> Iterator[int]:
             seen.add((each.block, divisor))
 
 
-def _precomputed(code: Code, writers: dict[int, list[int]]) -> set[int]:
+def _precomputed(code: Code, writers: dict[int, list[int]], loops: set[int]) -> set[int]:
     """Arithmetic that ptxas folds into constants, or lifts out of a loop of one block. Inline PTX leaves much of it."""
-    instructions, found, loops = code.instructions, set[int](), _loops_of_one_block(code)
+    instructions, found = code.instructions, set[int]()
     constants: set[int] = set()
     for index, each in enumerate(instructions):
         if each.specials or not classify(each).endswith(_COMPUTING) or any(len(writers[r]) > 1 for r in each.writes):
@@ -213,9 +212,10 @@ def costs(code: Code, device: Device) -> list[Cost]:
             readers[register].append(index)
         for register in each.writes:
             writers[register].append(index)
-    for index in _known_divisors(code, writers):
+    loops = _loops_of_one_block(code)
+    for index in _known_divisors(code, writers, loops):
         found[index] = _scaled(_BY_KNOWN_RECIPROCAL, device)
-    for index in (precomputed := _precomputed(code, writers)):
+    for index in (precomputed := _precomputed(code, writers, loops)):
         found[index] = FREE
     absorbed: set[int] = set()
     for index, each in enumerate(instructions):
